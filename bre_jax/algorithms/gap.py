@@ -1,0 +1,102 @@
+"""LinGapE's duel (Xu, Honda and Sugiyama 2018).
+
+The best estimate leads. The challenger is the swap whose gain has the highest upper confidence
+bound, and the run stops when no bound exceeds ε (for top-K, ε/min(K, N - K)).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import checks
+from bre_jax.algorithms.duel import Duel, Question, Verdict
+from bre_jax.numerics import argmax
+from bre_jax.posteriors.gaussian import gaussian_posterior
+from bre_jax.posteriors.posterior import Posterior
+from bre_jax.problems.model import Model
+from bre_jax.problems.problem import Task
+
+WIDTHS = ("determinant", "dimension", "heuristic")
+
+
+class Constants(NamedTuple):
+    """What the widths need to know of the start."""
+
+    bias: Array | None  # √λ S/σ, the prior's share of the width; None after a scale-free start
+    rank: Array  # d
+    reach: Array  # L²/λ, the most that one pull can add to the precision, relative to the start
+
+
+class Gap(Duel):
+    """LinGapE's duel.
+
+    Attributes:
+        width: "determinant" or "dimension", which are proven, or "heuristic", which is not.
+        norm_bound: S, the most that θ* may lie from the prior's mean; by default the model's.
+            The proven widths cannot use a prior without it, and take the scale-free start then.
+    """
+
+    width: str = "determinant"
+    norm_bound: Any = None
+
+    def __post_init__(self) -> None:
+        checks.choice("width", self.width, WIDTHS)
+        if self.norm_bound is not None:
+            bound = checks.number("norm_bound", self.norm_bound, lambda s: s >= 0, "at least 0")
+            vars(self)["norm_bound"] = bound
+
+    def guarantee(self, delta: Any) -> str:
+        return "none" if self.width == "heuristic" else "frequentist"
+
+    def posterior(self, model: Model) -> Posterior:
+        if self.width != "heuristic" and self._bound(model) is None:
+            model = model.replace(prior=None)
+        return gaussian_posterior(model)
+
+    def pending(self, posterior: Posterior) -> Array:
+        return posterior.counts == 0
+
+    def init(self, task: Task, posterior: Posterior) -> Constants:
+        dtype, prior, bound = posterior.mean.dtype, task.model.prior, self._bound(task.model)
+        bias = None
+        if prior is not None and bound is not None:
+            deviations = prior.root if prior.root.ndim == 1 else jnp.linalg.svdvals(prior.root)
+            bias = jnp.asarray(bound / deviations.min(), dtype)
+        rank = len(posterior.root) if posterior.owed is None else posterior.owed.sum()
+        reach = (posterior.variance / posterior.noise_variance).max()
+        return Constants(bias, jnp.asarray(rank, dtype), reach)
+
+    def step(
+        self, question: Question, posterior: Posterior, state: Constants, noise: None
+    ) -> tuple[Constants, Verdict]:
+        leader = question.target.best(posterior.mean, question.ties)
+        cover = question.target.cover(leader, posterior.mean, question.epsilon)
+        variances = posterior.gain_variances(cover)
+        width = self._width(question.delta, posterior, state)
+        bounds = cover.gains(posterior.mean) + width * jnp.sqrt(variances)
+        bounds = jnp.where(cover.valid & (variances > 0), bounds, -jnp.inf)
+        ties = question.ties if len(bounds) == len(posterior.mean) else None
+        contrast = -cover.direction(argmax(bounds, ties), bounds.dtype)
+        stop = (bounds.max() <= cover.margin) & self.stops
+        return state, Verdict(stop, ~stop, leader, contrast)
+
+    def _bound(self, model: Model) -> Any:
+        return model.norm_bound if self.norm_bound is None else self.norm_bound
+
+    def _width(self, delta: Array, posterior: Any, constants: Constants) -> Array:
+        """C/σ: how many posterior standard deviations a gain may lie above its estimate."""
+        bias, rank, reach = constants
+        pulls = jnp.maximum(posterior.counts.sum(dtype=jnp.int32), 1).astype(rank.dtype)
+        surprise = -jnp.log(delta)
+        if self.width == "heuristic":
+            return jnp.sqrt(2 * (jnp.log(1 + jnp.log(pulls)) + surprise))
+        if bias is None:
+            # Half of δ bounds the noise of the first d pulls, by a chi-square tail.
+            surprise += math.log(2)
+            bias = jnp.sqrt(rank + 2 * jnp.sqrt(rank * surprise) + 2 * surprise)
+        if self.width == "determinant":
+            return jnp.sqrt(posterior.information + 2 * surprise) + bias
+        pairs = 2 * math.log(len(posterior.mean))
+        return jnp.sqrt(rank * (pairs + jnp.log1p(pulls * reach) + surprise)) + bias

@@ -1,0 +1,72 @@
+"""The cheapest combination of arms with given features (Eq 21), by the simplex method.
+
+Signs are free, so any r spanning arms give a feasible combination and no first phase is needed.
+Each pivot takes the long step of Barrodale and Roberts: it passes changes of sign for as long as
+the cost still falls.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bre_jax.numerics import argmax, one_hot
+from bre_jax.problems.span import Span
+
+_PIVOTS_PER_ARM = 30  # a guard against cycling; every basis on the way is feasible
+
+
+class _Tableau(NamedTuple):
+    basis: Array  # (r,) arms
+    columns: Array  # (r, N) every arm in that basis, per unit of cost
+    amounts: Array  # (r,) the goal in that basis
+    nudged: Array  # (r,) the same for a goal moved off all degenerate vertices
+    pivots: Array
+
+
+def least_l1(span: Span, contrast: Array, costs: Array) -> Array:
+    """The a (N,) that minimises Σ costs·|a| subject to a @ features = contrast @ features."""
+    dtype = contrast.dtype
+    eps = float(jnp.finfo(dtype).eps)
+    round_off = eps**0.6
+    basis, rank = jnp.asarray(span.arms), len(span.arms)
+    columns = jnp.asarray(span.coordinates, dtype) * costs[basis][:, None] / costs[None]
+    amounts = (columns * (contrast * costs)[None]).sum(axis=1)
+    size = jnp.abs(amounts).max()
+    generic = jnp.asarray(np.sin(np.arange(1, rank + 1) ** 2), dtype)
+    start = _Tableau(basis, columns, amounts, amounts + eps**0.5 * size * generic, jnp.int32(0))
+
+    def savings(tableau: _Tableau) -> Array:
+        """What a unit of each arm would save on the basis; it costs 1."""
+        return (tableau.columns * jnp.sign(tableau.nudged)[:, None]).sum(axis=0)
+
+    def improvable(tableau: _Tableau) -> Array:
+        worthwhile = jnp.abs(savings(tableau)).max() > 1 + round_off
+        return worthwhile & (tableau.pivots < _PIVOTS_PER_ARM * rank)
+
+    def pivot(tableau: _Tableau) -> _Tableau:
+        saved = savings(tableau)
+        entering = argmax(jnp.abs(saved))
+        column = tableau.columns[:, entering]
+        crossing = tableau.nudged / (column * jnp.sign(saved[entering]))
+        crossing = jnp.where((crossing > 0) & (jnp.abs(column) > round_off), crossing, jnp.inf)
+        # Each amount that crosses zero starts to cost instead of saving.
+        passed = jnp.where(crossing[None] <= crossing[:, None], jnp.abs(column)[None], 0)
+        slope = 1 - jnp.abs(saved[entering]) + 2 * passed.sum(axis=1)
+        leaving = argmax(jnp.where(slope > -round_off, -crossing, -jnp.inf))
+
+        is_leaving = one_hot(leaving, rank)
+        step = (column - is_leaving.astype(dtype)) / column[leaving]
+        return _Tableau(
+            jnp.where(is_leaving, entering, tableau.basis),
+            tableau.columns - step[:, None] * tableau.columns[leaving][None],
+            tableau.amounts - step * tableau.amounts[leaving],
+            tableau.nudged - step * tableau.nudged[leaving],
+            tableau.pivots + 1,
+        )
+
+    end = lax.while_loop(improvable, pivot, start)
+    # An amount that is only round-off would still claim a first pull.
+    amounts = jnp.where(jnp.abs(end.amounts) > round_off * size, end.amounts, 0)
+    return jnp.zeros_like(contrast).at[end.basis].add(amounts) / costs

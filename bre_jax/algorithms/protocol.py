@@ -1,0 +1,99 @@
+"""The protocol of one run: init, then ask and tell in turn, then recommend.
+
+Every method is pure and has a fixed cost, so it can be jitted and vmapped. None sees the truth.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import checks
+from bre_jax.parts import Part
+from bre_jax.problems.problem import Task
+
+
+class Request(NamedTuple):
+    """What an algorithm wants after one tick: pulls, to stop, or neither (it is still thinking).
+
+    Attributes:
+        arms: (S,) int32, the arm of each slot.
+        counts: (S,) int32, how often to pull it; 0 leaves the slot unused.
+        stop: whether the run is over.
+    """
+
+    arms: Array
+    counts: Array
+    stop: Array
+
+    def within(self, pulls: Array) -> "Request":
+        """The same request, cut down to at most this many pulls."""
+        before = 0 if len(self.counts) == 1 else jnp.cumsum(self.counts) - self.counts
+        return self._replace(counts=jnp.clip(pulls - before, 0, self.counts).astype(jnp.int32))
+
+
+class Algorithm(Part):
+    """Subclass this and write `init`, `propose`, `tell` and `recommend`.
+
+    Attributes:
+        delta: the error rate to stay under.
+        epsilon: an answer within this much of the best value is correct.
+        name: what results call the algorithm.
+    """
+
+    _: dataclasses.KW_ONLY
+    delta: Any = 0.05
+    epsilon: Any = 0.0
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        delta = checks.number("delta", self.delta, lambda d: (d > 0) & (d < 1), "between 0 and 1")
+        epsilon = checks.number("epsilon", self.epsilon, lambda e: e >= 0, "at least 0")
+        vars(self).update(delta=delta, epsilon=epsilon)
+
+    def init(self, task: Task, key: Array) -> Any:
+        """The state before any pull: a pytree of arrays."""
+        raise NotImplementedError
+
+    def propose(self, task: Task, state: Any, noise: Any) -> tuple[Any, Request]:
+        """One tick, given its share of `noise`."""
+        raise NotImplementedError
+
+    def tell(self, task: Task, state: Any, request: Request, rewards: Array) -> Any:
+        """The state after the request's pulls. `rewards` (S,) holds each slot's sum."""
+        raise NotImplementedError
+
+    def recommend(self, task: Task, state: Any, key: Array) -> Array:
+        """The answer so far, as arm numbers. It is asked for whether or not the run stopped."""
+        raise NotImplementedError
+
+    def ask(self, task: Task, state: Any, key: Array) -> tuple[Any, Request]:
+        """One tick, for those who drive the algorithm themselves."""
+        noise = jax.tree.map(lambda block: block[0], self.noise(task, key, 1))
+        return self.propose(task, state, noise)
+
+    def noise(self, task: Task, key: Array, ticks: int) -> Any:
+        """Randomness with a leading axis of `ticks`: by default a key for each.
+
+        Drawing the numbers themselves here, in one block, is many times faster.
+        """
+        return jax.random.split(key, ticks)
+
+    def request_size(self, task: Task) -> tuple[int, int]:
+        """A request's number of slots, and the largest count in one of them."""
+        return 1, 1
+
+    def check(self, task: Task) -> None:
+        """Raises `InputError` if the algorithm cannot solve the task."""
+
+    def is_finite(self, state: Any) -> Array:
+        """Whether the run is sound. Override this if the state holds infinities on purpose."""
+        leaves = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
+        return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in leaves]))
+
+    @property
+    def guarantee(self) -> str:
+        """What bounds the error rate by δ: "frequentist", "bayesian" or "none"."""
+        return "none"

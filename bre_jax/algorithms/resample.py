@@ -1,0 +1,171 @@
+"""BRE's duel and Monte Carlo stopping check (Li, Du and Zhu 2021, Algorithm 1).
+
+One posterior draw names the leader. Further draws, c in all, look for a world in which another
+answer beats it by more than ε. The best answer there is the challenger; if none comes, stop.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bre_jax import checks, noise
+from bre_jax.algorithms import skip
+from bre_jax.algorithms.duel import Duel, Question, Verdict
+from bre_jax.numerics import argmax, beats, cast_floats, tree_where
+from bre_jax.posteriors.posterior import Posterior
+from bre_jax.problems.problem import Task
+from bre_jax.problems.targets import Target
+
+LITERAL_BATCH = 32  # draws in one try of the literal sampler
+MAX_LITERAL_DRAWS = 1e7
+
+# A loose cover can hold astronomically many near misses for each real challenger. So once c is
+# past MAX_EXACT_DRAWS (δ under 0.009), this share of the near misses challenge too. That can only
+# delay a stop, and a tight cover has no near misses.
+MAX_EXACT_DRAWS = 2**17
+NEAR_MISS_SHARE = 1 / 32
+
+_MAX_COUNTED = 1e30  # c is 9e41 at δ = 1e-20; past this, draws are counted in larger units
+
+
+class Search(NamedTuple):
+    """The round so far."""
+
+    leader: Array
+    spent: Array  # draws made or skipped; 0 until the leader is drawn
+    closest: tuple[Array, Array] | None  # the best rival seen and its gain, if that is needed
+
+
+class Resample(Duel):
+    """BRE's duel.
+
+    Attributes:
+        draws: c; by default ⌈2 ln(2/δ)/δ²⌉ (Eq 13).
+        sampler: "auto" skips the draws that only confirm the leader; "literal" makes them all.
+    """
+
+    draws: Any = None
+    sampler: str = "auto"
+
+    def __post_init__(self) -> None:
+        checks.choice("sampler", self.sampler, ["auto", "literal"])
+        if self.draws is not None:
+            vars(self)["draws"] = 1.0 * checks.count("draws", self.draws, least=2, most=10**30)
+
+    def check(self, task: Task, delta: Any) -> None:
+        if self.sampler == "literal" and self._log_draws(delta) > math.log(MAX_LITERAL_DRAWS):
+            raise checks.InputError(
+                f"sampler=literal makes at most {MAX_LITERAL_DRAWS:,.0f} draws a round, too few "
+                "for this delta or draws; use sampler=auto"
+            )
+
+    def guarantee(self, delta: Any) -> str:
+        enough = self.draws is None or self.draws >= 2 * math.log(2 / delta) / delta / delta
+        return "bayesian" if enough else "none"
+
+    def init(self, task: Task, posterior: Posterior) -> Search:
+        return self._new_search(task.target, posterior)
+
+    def _new_search(self, target: Target, posterior: Posterior) -> Search:
+        leader, zero = target.best(posterior.mean), jnp.zeros((), posterior.mean.dtype)
+        remembers = self.sampler == "literal" and not self.stops
+        return Search(leader, zero, (leader, zero) if remembers else None)
+
+    def restart(self, state: Search) -> Search:
+        return state._replace(spent=jnp.zeros_like(state.spent))
+
+    def noise(self, posterior: Posterior, key: Array, shape: noise.Shape) -> Any:
+        first, rest = jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)
+        dimension = len(posterior.root)
+        leader = noise.normal(first, (*shape, dimension))
+        if self.sampler == "literal":
+            return leader, noise.normal(rest, (*shape, LITERAL_BATCH, dimension))
+        return leader, skip.skip_noise(rest, shape, posterior)
+
+    def step(
+        self, question: Question, posterior: Posterior, state: Search, noise: Any
+    ) -> tuple[Search, Verdict]:
+        if not self.stops:  # with ε > 0 there might be no challenger to find
+            question = question._replace(epsilon=jnp.zeros_like(question.epsilon))
+        target, fresh = question.target, state.spent == 0
+        drawn = target.best(posterior.draw(noise[0]), question.ties)
+        state = state._replace(leader=jnp.where(fresh, drawn, state.leader))
+
+        log_draws = self._log_draws(question.delta)
+        log_unit = jnp.maximum(log_draws - math.log(_MAX_COUNTED), 0)
+        # The factor keeps exp(ln 30) from rounding up to 31.
+        limit = jnp.ceil(jnp.exp(log_draws - log_unit) * (1 - 1e-6))
+        if self.sampler == "literal":
+            challenger, gain, found, made = _draw_batch(question, posterior, state.leader, noise[1])
+        else:
+            cover = target.cover(state.leader, posterior.mean, question.epsilon, tight=self.stops)
+            draw, log_wait, luck, hopeless = skip.propose(posterior, cover, noise[1])
+            challenger, gain, wins = _best_rival(question, state.leader, draw)
+            near_miss = jnp.where(limit > MAX_EXACT_DRAWS, NEAR_MISS_SHARE, 0)
+            found = (luck < jnp.where(wins, 1, near_miss)) | hopeless
+            made = jnp.maximum(jnp.ceil(jnp.exp(log_wait - log_unit)), 1)
+        spent = jnp.minimum(jnp.maximum(state.spent, 1) + made, 2 * limit)
+        stop = (spent > limit) & self.stops
+
+        if state.closest is not None:  # the draws are capped, so settle for the best rival seen
+            better = fresh | found | (gain > state.closest[1])
+            challenger, gain = tree_where(better, (challenger, gain), state.closest)
+            state, found = state._replace(closest=(challenger, gain)), found | (spent > limit)
+
+        challenged = found & ~stop
+        mean = posterior.mean
+        contrast = target.weights(state.leader, mean) - target.weights(challenger, mean)
+        state = state._replace(spent=jnp.where(challenged, 0, spent))
+        return state, Verdict(stop, challenged, state.leader, contrast)
+
+    def _log_draws(self, delta: Any) -> Array:
+        if self.draws is not None:
+            return jnp.log(self.draws)
+        return jnp.log(2 * (math.log(2) - jnp.log(delta))) - 2 * jnp.log(delta)
+
+
+def _best_rival(question: Question, leader: Array, draw: Array) -> tuple[Array, Array, Array]:
+    """The best other answer in the world `draw`, its gain there, and whether that is over ε."""
+    target = question.target
+    rival = target.rival(leader, draw, question.ties)
+    theirs, ours = target.value(rival, draw), target.value(leader, draw)
+    return rival, theirs - ours, beats(theirs, ours, question.epsilon)
+
+
+def _draw_batch(
+    question: Question, posterior: Posterior, leader: Array, normals: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The first challenger in a batch of draws, or else the closest rival; and the draws used."""
+    draws = jax.vmap(posterior.draw)(normals)
+    rivals, gains, wins = jax.vmap(_best_rival, (None, None, 0))(question, leader, draws)
+    found = wins.any()
+    index = argmax(jnp.where(wins, jnp.inf, gains))
+    made = jnp.where(found, index + 1, LITERAL_BATCH).astype(gains.dtype)
+    return rivals[index], gains[index], found, made
+
+
+@functools.partial(jax.jit, static_argnames="sampler")
+def monte_carlo_check(
+    posterior: Posterior,
+    target: Target,
+    key: Array,
+    delta: Any = 0.05,
+    epsilon: Any = 0.0,
+    *,
+    sampler: str = "auto",
+) -> Verdict:
+    """One whole round of BRE's stopping check: it ends in a stop or with a challenger."""
+    duel = Resample(sampler=sampler)
+    question = Question(target, *cast_floats((delta * 1.0, epsilon * 1.0), posterior.mean.dtype), None)
+
+    def attempt(carry: Any) -> Any:
+        tries, state, _ = carry
+        randomness = duel.noise(posterior, jax.random.fold_in(key, tries), ())
+        return tries + 1, *duel.step(question, posterior, state, randomness)
+
+    first = attempt((jnp.uint32(0), duel._new_search(target, posterior), None))
+    return lax.while_loop(lambda carry: ~(carry[2].stop | carry[2].challenged), attempt, first)[2]

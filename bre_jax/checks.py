@@ -1,0 +1,85 @@
+"""Input checks. They judge whatever is concrete and let tracers pass."""
+
+import difflib
+import numbers
+from collections.abc import Callable, Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+MAX_COUNT = 2**31 - 1  # pulls and runs are counted in 32 bits on every device
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause, and the command prints it as it is."""
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def namespace(*values: Any) -> Any:
+    """NumPy for concrete values, which keeps float64 whole whatever JAX's setting is."""
+    return jnp if is_traced(*values) else np
+
+
+def real_array(name: str, value: Any, ndim: Collection[int]) -> Any:
+    """`value` as a non-empty array of finite floats with one of the given numbers of axes."""
+    try:
+        array = namespace(value).asarray(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers, in rows of one length") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be numbers, not {value!r:.60}")
+    if array.dtype not in (np.float32, np.float64):
+        array = array.astype(float)
+    if array.ndim not in ndim or array.size == 0:
+        shapes = " or ".join(("a number", "a list of numbers", "a matrix")[n] for n in ndim)
+        raise InputError(f"{name} must be {shapes}, but has shape {array.shape}")
+    require(name, array, np.isfinite, "finite")
+    return array
+
+
+def require(name: str, value: Any, holds: Callable[[Any], Any], wanted: str) -> None:
+    """Refuses the first element of `value` for which `holds` is false."""
+    if is_traced(value):
+        return
+    array = np.asarray(value)
+    bad = np.argwhere(~np.asarray(holds(array)))
+    if len(bad):
+        place = f"{name}{bad[0].tolist()}" if array.ndim else name
+        raise InputError(f"{place} must be {wanted}, but is {array[tuple(bad[0])]:g}")
+
+
+def number(name: str, value: Any, holds: Callable[[Any], Any], wanted: str) -> Any:
+    """`value` as a float. A tracer passes, and so does an array that is to be mapped over."""
+    array = real_array(name, value, ndim=[0, 1])
+    require(name, array, holds, wanted)
+    return array if is_traced(array) or array.ndim else float(array)
+
+
+def count(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> Any:
+    """`value` as an int. A whole float such as 1e8 counts."""
+    if is_traced(value):
+        return value
+    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
+        value = value.item()
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most and value == int(value)):
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> None:
+    if value not in list(options):
+        raise unknown(name, value, options)
+
+
+def unknown(kind: str, value: Any, options: Collection[str]) -> InputError:
+    """The error for a name that is not among `options`, with the nearest one as a hint."""
+    near = difflib.get_close_matches(str(value), list(options), n=1)
+    hint = f" (did you mean {near[0]!r}?)" if near else ""
+    listed = ", ".join(list(options)[:30]) + (", ..." if len(options) > 30 else "")
+    return InputError(f"unknown {kind} {value!r}{hint}; choose from: {listed or 'none'}")

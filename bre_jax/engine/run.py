@@ -1,0 +1,194 @@
+"""One run: an algorithm against an environment, a page of ticks at a time.
+
+A run's randomness depends only on its key and its own page number, so neither its neighbours nor
+the engine's scheduling can change its result.
+"""
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bre_jax import checks
+from bre_jax.algorithms.protocol import Algorithm, Request
+from bre_jax.noise import as_threefry
+from bre_jax.numerics import beats, cast_floats, one_hot, tree_where
+from bre_jax.problems.problem import Problem, Source, as_source
+
+PAGE = 32  # ticks, for requests of one slot; changing it changes every run's random numbers
+MAX_IDLE_PAGES = 2**15  # an algorithm that neither pulls nor stops for so long is cut off
+
+_PROBLEM, _INIT, _TICKS, _REWARDS, _ANSWER = range(5)  # a run's streams of randomness
+
+
+class Status(enum.IntEnum):
+    """How a run ended."""
+
+    RUNNING = 0
+    STOPPED = 1  # by its own rule, or at its budget
+    CUT_OFF = 2  # at max_pulls
+    FAILED = 3  # its numbers turned non-finite
+
+
+class Outcome(NamedTuple):
+    """A finished run. A failed one has the answer -1 and the regret NaN, and is not correct."""
+
+    status: Array  # a Status
+    pulls: Array
+    arm_pulls: Array  # (N,)
+    answer: Array  # (K,) sorted arm numbers
+    regret: Array  # how far the answer's true value falls short of the best
+    correct: Array  # whether that is at most ε
+
+
+class Run(NamedTuple):
+    """A run under way."""
+
+    state: Any  # the algorithm's
+    status: Array
+    pulls: Array
+    arm_pulls: Array
+    page: Array
+    idle: Array  # pages since the last pull
+
+
+class Case(NamedTuple):
+    """What is one run's own from start to end."""
+
+    key: Array
+    drawn: Any  # its share of the problem, if that is random
+
+
+class Simulator(NamedTuple):
+    """What all runs share. Its methods are about one run."""
+
+    source: Source
+    algorithm: Algorithm
+    max_pulls: Array
+
+    def case(self, key: Array) -> Case:
+        return Case(key, self.source.draw(jax.random.fold_in(key, _PROBLEM)))
+
+    def problem(self, case: Case) -> Problem:
+        problem = self.source.given(case.drawn)
+        return cast_floats(problem, jnp.asarray(problem.environment.means).dtype)
+
+    def start(self, case: Case) -> Run:
+        task, zero = self.problem(case).task, jnp.int32(0)
+        state = self.algorithm.init(task, jax.random.fold_in(case.key, _INIT))
+        state = jax.tree.map(jnp.asarray, state)
+        return Run(state, zero, zero, jnp.zeros(task.model.arms, jnp.int32), zero, zero)
+
+    def turn_page(self, case: Case, run: Run, lift: Callable[[Any], Any] = lambda f: f) -> Run:
+        """A page of ticks. For many runs at once, `lift` maps a function over their lanes."""
+
+        def tick(run: Run, noise: Any) -> tuple[Run, None]:
+            return lift(self._tick)(case, run, noise), None
+
+        after, _ = lax.scan(tick, run, lift(self._noise)(case, run.page))
+        return lift(self._close_page)(run.pulls, after)
+
+    def outcome(self, case: Case, run: Run) -> Outcome:
+        problem = self.problem(case)
+        target, means = problem.target, problem.environment.means
+        key = jax.random.fold_in(case.key, _ANSWER)
+        answer = self.algorithm.recommend(problem.task, run.state, key)
+        best = jnp.sort(target.best(means))
+        if jnp.size(answer) != len(best):
+            raise checks.InputError(f"the answer must name {len(best)} arms, not {jnp.size(answer)}")
+        answer = jnp.sort(jnp.reshape(answer, -1)).astype(jnp.int32)
+        ideal, achieved = target.value(best, means), target.value(answer, means)
+        is_set = (answer[0] >= 0) & (answer[-1] < len(means)) & (jnp.diff(answer) > 0).all()
+        failed = (run.status == Status.FAILED.value) | ~is_set
+        return Outcome(
+            status=jnp.where(failed, Status.FAILED.value, run.status),
+            pulls=run.pulls,
+            arm_pulls=run.arm_pulls,
+            answer=jnp.where(failed, -1, answer),
+            regret=jnp.where(failed, jnp.nan, jnp.maximum(ideal - achieved, 0)),
+            correct=~failed & ~beats(ideal, achieved, cast_floats(self.algorithm.epsilon, means.dtype)),
+        )
+
+    def _noise(self, case: Case, page: Array) -> Any:
+        problem = self.problem(case)
+        slots, most = self.algorithm.request_size(problem.task)
+        ticks = max(1, PAGE // slots)
+        ours, theirs = (
+            jax.random.fold_in(jax.random.fold_in(case.key, stream), page)
+            for stream in (_TICKS, _REWARDS)
+        )
+        return (
+            self.algorithm.noise(problem.task, ours, ticks),
+            problem.environment.noise(theirs, (ticks, slots), most),
+        )
+
+    def _tick(self, case: Case, run: Run, noise: Any) -> Run:
+        problem = self.problem(case)
+        task, arms = problem.task, problem.model.arms
+        state, request = self.algorithm.propose(task, run.state, noise[0])
+        wanted = (request.counts > 0) & ~request.stop
+        left = jnp.where(request.stop, 0, self.max_pulls - run.pulls)
+        request = request.within(left)
+        rewards = problem.environment.pull(request.arms, request.counts, noise[1])
+        state = self.algorithm.tell(task, state, request, rewards)
+
+        # A NaN score selects an arm that does not exist.
+        sound = (request.arms >= 0) & (request.arms < arms) & jnp.isfinite(rewards)
+        status = jnp.where(request.stop, Status.STOPPED.value, run.status)
+        status = jnp.where(wanted.any() & (left == 0), Status.CUT_OFF.value, status)
+        status = jnp.where((wanted & ~sound).any(), Status.FAILED.value, status)
+        after = run._replace(
+            state=state,
+            status=status,
+            pulls=run.pulls + request.counts.sum(dtype=jnp.int32),
+            arm_pulls=run.arm_pulls + _tally(request, arms),
+        )
+        return tree_where(run.status == Status.RUNNING.value, after, run)
+
+    def _close_page(self, pulls_before: Array, run: Run) -> Run:
+        idle = jnp.where(run.pulls > pulls_before, 0, run.idle + 1)
+        stalled = (run.status == Status.RUNNING.value) & (idle >= MAX_IDLE_PAGES)
+        status = jnp.where(stalled, Status.CUT_OFF.value, run.status)
+        status = jnp.where(self.algorithm.is_finite(run.state), status, Status.FAILED.value)
+        return run._replace(status=status, page=run.page + 1, idle=idle)
+
+
+def _tally(request: Request, arms: int) -> Array:
+    """The request's pulls (N,) of each arm."""
+    if len(request.arms) == 1:  # a mask fuses with the rest of the tick, and a scatter does not
+        return jnp.where(one_hot(request.arms[0], arms), request.counts[0], 0)
+    return jnp.zeros(arms, jnp.int32).at[request.arms].add(request.counts)
+
+
+def run_key(seed: int, run: Any = 0) -> Array:
+    """The key that `simulate` gives to a run, so that `run_one` can replay it."""
+    seed = checks.count("seed", seed, least=0, most=2**64 - 1)
+    # Built from its two words, since without x64 `jax.random.key` drops the upper one.
+    words = np.array(divmod(seed, 2**32), np.uint32)
+    return jax.random.fold_in(jax.random.wrap_key_data(words, impl="threefry2x32"), run)
+
+
+def run_one(
+    problem: Problem | Callable[[Array], Problem],
+    algorithm: Algorithm,
+    key: Array,
+    max_pulls: Any = 100_000_000,
+) -> Outcome:
+    """One run to its end, in the problem's dtype. It is pure: jit and vmap it as you like."""
+    max_pulls = jnp.asarray(checks.count("max_pulls", max_pulls), jnp.int32)
+    return _run_one(Simulator(as_source(problem), algorithm, max_pulls), as_threefry(key))
+
+
+@jax.jit
+def _run_one(simulator: Simulator, key: Array) -> Outcome:
+    case = simulator.case(key)
+    run = lax.while_loop(
+        lambda run: run.status == Status.RUNNING.value,
+        lambda run: simulator.turn_page(case, run),
+        simulator.start(case),
+    )
+    return simulator.outcome(case, run)

@@ -1,0 +1,66 @@
+"""Array helpers that keep a run's choices independent of round-off."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import noise
+
+# XLA's round-off depends on the shape of the batch, and symmetric designs tie exactly. Numbers
+# this close therefore count as equal. Means get the finer tolerance: they may share an offset.
+SCORE_TOLERANCE = 1e-9
+MEAN_TOLERANCE = 1e-13
+
+
+def tolerance(relative: float, dtype: Any) -> float:
+    """`relative`, or two units in the last place if the type is too coarse for it."""
+    return max(relative, 2 * float(jnp.finfo(dtype).eps))
+
+
+def beats(value: Any, other: Any, margin: Any) -> Any:
+    """Whether `value` exceeds `other` by more than `margin`, and not just through round-off."""
+    return value - other > margin + tolerance(MEAN_TOLERANCE, other.dtype) * abs(other)
+
+
+def tie_order(key: Array, size: int) -> Array:
+    """A random priority for each of `size` indices: random high bits above the index itself."""
+    return (noise.bits(key, (size,)) >> 1) & ~_index_mask(size) | jnp.arange(size, dtype=jnp.int32)
+
+
+def argmax(scores: Array, ties: Array | None = None, relative: float = SCORE_TOLERANCE) -> Array:
+    """The index of the largest score, as an int32.
+
+    Scores within `relative` of the largest are tied, and the first in `ties` (from `tie_order`;
+    by default the lowest index) wins. If a score is NaN, the index is out of range.
+    """
+    size = len(scores)
+    top = scores.max()
+    slack = tolerance(relative, scores.dtype)
+    tied = scores >= top * jnp.where(top > 0, 1 - slack, 1 + slack)
+    order = jnp.arange(size, dtype=jnp.int32) if ties is None else ties
+    return jnp.where(tied, order, noise.MAX_INT).min() & _index_mask(size)
+
+
+def _index_mask(size: int) -> int:
+    return (1 << size.bit_length()) - 1
+
+
+def one_hot(index: Array, size: int) -> Array:
+    """A boolean mask with `size` entries."""
+    return jnp.arange(size, dtype=jnp.int32) == index
+
+
+def tree_where(condition: Array, if_true: Any, if_false: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def cast_floats(tree: Any, dtype: Any) -> Any:
+    """Every leaf as a JAX array, with the floats in `dtype`."""
+
+    def cast(leaf: Any) -> Array:
+        is_float = jnp.issubdtype(jax.typeof(leaf).dtype, jnp.floating)
+        return jnp.asarray(leaf, dtype if is_float else None)
+
+    return jax.tree.map(cast, tree)

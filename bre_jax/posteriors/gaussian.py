@@ -1,0 +1,115 @@
+"""The exact posterior of Gaussian rewards, from a Gaussian prior or the scale-free start.
+
+The scale-free start has no prior. It sets out from the posterior that a reward of 0 from each
+spanning arm would give, and marks those arms as owed. The mean is linear in the rewards, so an
+owed arm's first reward simply takes the place of its 0, in whatever order the pulls come.
+"""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from bre_jax.numerics import cast_floats, one_hot
+from bre_jax.posteriors.posterior import Independent, Posterior
+from bre_jax.problems.covers import Cover
+from bre_jax.problems.model import Model
+
+
+class Gaussian(Posterior):
+    """`information` is ln(det A / det A₀), where A is the precision of θ and A₀ its start."""
+
+    information: Array
+
+    def update(self, arm: ArrayLike, reward: ArrayLike, count: ArrayLike = 1) -> Self:
+        dtype = self.mean.dtype
+        arm, count = jnp.asarray(arm, jnp.int32), jnp.asarray(count, jnp.int32)
+        pulled = one_hot(arm, len(self.mean))
+        owed, new = self.owed, count
+        if owed is not None:
+            new = count - (owed[arm] & (count > 0)).astype(count.dtype)
+            owed = owed & ~(pulled & (count > 0))
+
+        variance, covariance = self._moments(arm)
+        noise = self.noise_variance[arm]
+        weight = new.astype(dtype) / noise
+        growth = 1 + weight * variance
+        gain = (jnp.asarray(reward, dtype) / noise - weight * self.mean[arm]) / growth
+        return self.replace(
+            mean=self.mean + gain * covariance,
+            root=self._shrunk(arm, covariance, weight, growth),
+            counts=self.counts + jnp.where(pulled, count, 0),
+            owed=owed,
+            information=self.information + jnp.log1p(weight * variance),
+        )
+
+    def _moments(self, arm: Array) -> tuple[Array, Array]:
+        """The arm's variance, and its covariance (N,) with every arm."""
+        raise NotImplementedError
+
+    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
+        """The root once the arm's precision has risen by `weight`, a factor of `growth`."""
+        raise NotImplementedError
+
+
+class IndependentGaussian(Gaussian, Independent):
+    def _moments(self, arm: Array) -> tuple[Array, Array]:
+        variance = self.root[arm] ** 2
+        return variance, jnp.where(one_hot(arm, len(self.mean)), variance, 0)
+
+    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
+        return jnp.where(one_hot(arm, len(self.mean)), self.root[arm] / jnp.sqrt(growth), self.root)
+
+
+class LinearGaussian(Gaussian):
+    """Means that are linear in θ. The covariance is root.T @ root, with `root` (d, N).
+
+    Sherman-Morrison on the root keeps the covariance positive and gives draws with no Cholesky.
+    Products are written as sums, which fuse and are exact where a matmul would round to TF32.
+    """
+
+    @property
+    def variance(self) -> Array:
+        return (self.root**2).sum(axis=0)
+
+    def spread(self, normals: Array) -> Array:
+        return (self.root * normals[:, None]).sum(axis=0)
+
+    def project(self, contrast: Array) -> Array:
+        return (self.root * contrast[None]).sum(axis=1)
+
+    def gain_variances(self, cover: Cover) -> Array:
+        variances = (cover.gains(self.root) ** 2).sum(axis=0)
+        round_off = float(jnp.finfo(variances.dtype).eps) ** 1.5 * cover.variances(self.variance)
+        return jnp.where(variances > round_off, variances, 0)
+
+    def _moments(self, arm: Array) -> tuple[Array, Array]:
+        column = self.root[:, arm]
+        return (column**2).sum(), self.spread(column)
+
+    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
+        step = self.root[:, arm] * (weight / (growth + jnp.sqrt(growth)))
+        return self.root - step[:, None] * covariance[None]
+
+
+def gaussian_posterior(model: Model) -> Gaussian:
+    """The belief before any pull: the model's prior, or else the scale-free start."""
+    model = cast_floats(model, jnp.asarray(model.noise).dtype)
+    noise, prior, span = model.noise, model.prior, model.span
+    mean = jnp.zeros_like(noise)
+    owed: Any = None
+    if span is None:
+        if prior is None:
+            root, owed = noise, jnp.ones(model.arms, bool)
+        else:
+            mean, root = prior
+    elif prior is None:
+        root = span.coordinates * noise[span.arms][:, None]
+        owed = (span.arms[:, None] == jnp.arange(model.arms, dtype=jnp.int32)[None]).any(axis=0)
+    else:
+        mean = jnp.einsum("nd,d->n", model.features, prior.mean, precision="highest")
+        root = jnp.einsum("nd,dr->rn", model.features, prior.root, precision="highest")
+    kind = IndependentGaussian if span is None else LinearGaussian
+    counts = jnp.zeros(model.arms, jnp.int32)
+    return kind(mean, root, noise**2, counts, owed, information=jnp.zeros((), noise.dtype))

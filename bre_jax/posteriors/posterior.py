@@ -1,0 +1,80 @@
+"""What duels and selection rules may ask of a posterior."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from bre_jax.parts import Part
+from bre_jax.problems.covers import Cover
+
+
+class Posterior(Part):
+    """A Gaussian belief about the N arms' means: `mean` + `spread(z)` for standard normals z.
+
+    Attributes:
+        mean: (N,)
+        root: a square root of the covariance; its first axis is as long as z.
+        noise_variance: (N,) the variance of each arm's next reward about its mean.
+        counts: (N,) the pulls so far.
+        owed: (N,) the arms that must be pulled before the belief means anything, or None.
+    """
+
+    mean: Array
+    root: Array
+    noise_variance: Array
+    counts: Array
+    owed: Array | None
+
+    def update(self, arm: ArrayLike, reward: ArrayLike, count: ArrayLike = 1) -> Self:
+        """The posterior after `count` pulls of `arm` whose rewards sum to `reward`."""
+        raise NotImplementedError
+
+    @property
+    def variance(self) -> Array:
+        """(N,)"""
+        raise NotImplementedError
+
+    def spread(self, normals: Array) -> Array:
+        """How far the standard normals (d,) move the means (N,)."""
+        raise NotImplementedError
+
+    def project(self, contrast: Array) -> Array:
+        """The transpose of `spread`: how `contrast @ means` depends on each normal."""
+        raise NotImplementedError
+
+    def gain_variances(self, cover: Cover) -> Array:
+        """The variance (H,) of each of a cover's gains. It is 0 between duplicate arms."""
+        raise NotImplementedError
+
+    def covariance(self, contrast: Array) -> Array:
+        """The covariance (N,) of each arm's mean with `contrast @ means`."""
+        return self.spread(self.project(contrast))
+
+    def sample(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
+        """Draws of the arms' means: (*shape, N)."""
+        normals = jax.random.normal(key, (*shape, len(self.root)), self.mean.dtype)
+        return jnp.vectorize(self.draw, signature="(d)->(n)")(normals)
+
+    def draw(self, normals: Array) -> Array:
+        """The draw (N,) that the standard normals (d,) stand for."""
+        return self.mean + self.spread(normals.astype(self.mean.dtype))
+
+
+class Independent(Posterior):
+    """Arms that say nothing of each other. `root` (N,) holds deviations, and all work is O(N)."""
+
+    @property
+    def variance(self) -> Array:
+        return self.root**2
+
+    def spread(self, normals: Array) -> Array:
+        return self.root * normals
+
+    def project(self, contrast: Array) -> Array:
+        return self.root * contrast
+
+    def gain_variances(self, cover: Cover) -> Array:
+        return cover.variances(self.variance)

@@ -1,0 +1,1 @@
+"""What is known (the model), what is asked (the target) and what is true (the environment)."""

@@ -1,0 +1,57 @@
+"""The built-in problems. `bre-jax list` shows the first line of each docstring."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bre_jax import checks
+from bre_jax.problems.constructors import bernoulli_problem, gaussian_problem, linear_problem
+from bre_jax.problems.model import MAX_ARMS, MAX_FEATURES
+from bre_jax.problems.problem import Problem
+
+_PAPER_PRIOR = (0.0, 1.0)  # N(0, σ²/λ I) with σ = λ = 1
+_KOOLEN_MEANS = (0.0, 0.1, 0.2, 0.3, 0.4)
+
+
+def synthetic1(n: int = 5, angle: float = 0.01) -> Problem:
+    """The BRE paper's first experiment: n basis vectors and an arm close to the best."""
+    n = checks.count("n", n, least=2, most=MAX_FEATURES)
+    angle = checks.real_array("angle", angle, ndim=[0])
+    basis = np.eye(n)
+    features = np.vstack([basis, np.cos(angle) * basis[0] + np.sin(angle) * basis[1]])
+    return linear_problem(features, 2 * basis[0], prior=_PAPER_PRIOR, norm_bound=2.0)
+
+
+def synthetic2(n: int = 5, rho: float = 0.3) -> Problem:
+    """The BRE paper's second experiment: n independent arms, the first better by rho."""
+    n = checks.count("n", n, least=2, most=MAX_ARMS)
+    rho = checks.real_array("rho", rho, ndim=[0])
+    return gaussian_problem(rho * np.eye(1, n)[0], prior=_PAPER_PRIOR, norm_bound=abs(rho))
+
+
+def random_linear(n: int = 5, arms: int = 20, seed: int = 0) -> Problem:
+    """Random unit features, fixed by seed, and a fresh θ* from the prior in every run."""
+    shape = checks.count("arms", arms, most=MAX_ARMS), checks.count("n", n, most=MAX_FEATURES)
+    # RandomState's stream, unlike Generator's, is frozen across NumPy versions.
+    features = np.random.RandomState(checks.count("seed", seed, least=0)).standard_normal(shape)
+    features /= np.linalg.norm(features, axis=1, keepdims=True)
+    return linear_problem(features, None, prior=_PAPER_PRIOR)
+
+
+def koolen_gaussian() -> Problem:
+    """Five Gaussian arms with means 0, 0.1, ..., 0.4 and noise 0.5."""
+    return gaussian_problem(_KOOLEN_MEANS, noise=0.5)
+
+
+def koolen_bernoulli() -> Problem:
+    """Five Bernoulli arms with means 0, 0.1, ..., 0.4."""
+    return bernoulli_problem(_KOOLEN_MEANS)
+
+
+PROBLEMS: dict[str, Callable[..., Problem]] = {
+    "synthetic1": synthetic1,
+    "synthetic2": synthetic2,
+    "random-linear": random_linear,
+    "koolen-gaussian": koolen_gaussian,
+    "koolen-bernoulli": koolen_bernoulli,
+}

@@ -1,0 +1,66 @@
+"""Half-spaces of arm means whose union holds the event "the leader is not ε-good".
+
+Half-space h is `direction(h) @ means > margin`. BRE's skip samples from them, and LinGapE bounds
+each of them.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax.numerics import one_hot
+from bre_jax.parts import Part
+
+
+class Cover(Part):
+    """H half-spaces over N arms, of which only those marked in `valid` (H,) count."""
+
+    valid: Array
+    margin: Array
+
+    def gains(self, values: Array) -> Array:
+        """Every direction applied to `values`: (..., N) to (..., H)."""
+        raise NotImplementedError
+
+    def variances(self, variances: Array) -> Array:
+        """The variance (H,) of each gain, were the arms independent with these variances (N,)."""
+        raise NotImplementedError
+
+    def direction(self, index: Array, dtype: jnp.dtype) -> Array:
+        """One half-space's coefficients (N,)."""
+        raise NotImplementedError
+
+
+class Swaps(Cover):
+    """Half-space i·N + j says that arm j beats the leader's member i."""
+
+    members: Array  # (K,)
+
+    def gains(self, values: Array) -> Array:
+        gains = values[..., None, :] - values[..., self.members][..., None]
+        return gains.reshape(*values.shape[:-1], -1)
+
+    def variances(self, variances: Array) -> Array:
+        return (variances[None] + variances[self.members][:, None]).reshape(-1)
+
+    def direction(self, index: Array, dtype: jnp.dtype) -> Array:
+        arms = len(self.valid) // len(self.members)
+        if len(self.members) == 1:  # integer division does not vectorise
+            member, outsider = self.members[0], index
+        else:
+            member, outsider = self.members[index // arms], index % arms
+        return one_hot(outsider, arms).astype(dtype) - one_hot(member, arms).astype(dtype)
+
+
+class Listed(Cover):
+    """One half-space for each rival answer."""
+
+    directions: Array  # (H, N)
+
+    def gains(self, values: Array) -> Array:
+        return jnp.matmul(values, self.directions.T, precision="highest")
+
+    def variances(self, variances: Array) -> Array:
+        return jnp.matmul(self.directions**2, variances, precision="highest")
+
+    def direction(self, index: Array, dtype: jnp.dtype) -> Array:
+        return self.directions[index].astype(dtype)

@@ -1,0 +1,77 @@
+"""The truth that answers pulls. Only the simulator sees it."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import noise
+from bre_jax.parts import Part
+
+
+class Environment(Part):
+    """Rewards with the true `means` (N,). A request has S slots, each an arm and a count."""
+
+    means: Array
+
+    def noise(self, key: Array, shape: noise.Shape, most: int) -> Any:
+        """Randomness for slots of this shape, each of at most `most` pulls."""
+        return noise.uniform(key, (*shape, most), self.means.dtype)
+
+    def pull(self, arms: Array, counts: Array, randomness: Any) -> Array:
+        """The sum (S,) of each slot's rewards."""
+        wanted = jnp.arange(randomness.shape[-1], dtype=jnp.int32)[None] < counts[:, None]
+        return jnp.where(wanted, self.quantile(arms[:, None], randomness), 0).sum(axis=1)
+
+    def quantile(self, arms: Array, level: Array) -> Array:
+        """The reward that a uniform number stands for."""
+        raise NotImplementedError
+
+    def draw(self, key: Array) -> "Environment | None":
+        """One run's own truth, or None if all runs share this one."""
+        return None
+
+
+class GaussianRewards(Environment):
+    deviations: Array  # (N,)
+
+    def noise(self, key: Array, shape: noise.Shape, most: int) -> Array:
+        return noise.normal(key, shape)
+
+    def pull(self, arms: Array, counts: Array, randomness: Array) -> Array:
+        counts = counts.astype(self.means.dtype)
+        spread = jnp.sqrt(counts) * self.deviations[arms]
+        return counts * self.means[arms] + spread * randomness.astype(counts.dtype)
+
+
+class PriorRewards(GaussianRewards):
+    """Gaussian rewards whose means are drawn for each run: `means` + normals @ `root`."""
+
+    root: Array  # (d, N)
+
+    def draw(self, key: Array) -> Environment:
+        normals = noise.normal(key, (len(self.root), 1)).astype(self.root.dtype)
+        return GaussianRewards(self.means + (normals * self.root).sum(axis=0), self.deviations)
+
+
+class BernoulliRewards(Environment):
+    def quantile(self, arms: Array, level: Array) -> Array:
+        return (level < self.means[arms]).astype(level.dtype)
+
+
+class ResampledRewards(Environment):
+    """Each arm's recorded rewards, drawn with replacement.
+
+    Think of all the records in one list, arm after arm, with equal neighbours merged.
+    """
+
+    first: Array  # (N,) the place in the list of each arm's first record
+    records: Array  # (N,) how many each arm has
+    values: Array  # (V,) the merged rewards
+    ends: Array  # (V,) the place in the list after each of them
+
+    def quantile(self, arms: Array, level: Array) -> Array:
+        records = self.records[arms]
+        offset = (level * records.astype(level.dtype)).astype(records.dtype)
+        place = self.first[arms] + jnp.minimum(offset, records - 1)
+        return self.values[jnp.searchsorted(self.ends, place, "right", method="scan_unrolled")]
