@@ -1,10 +1,11 @@
 """Array helpers that keep a run's choices independent of round-off."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from bre_jax import noise
 
@@ -12,6 +13,8 @@ from bre_jax import noise
 # this close therefore count as equal. Means get the finer tolerance: they may share an offset.
 SCORE_TOLERANCE = 1e-9
 MEAN_TOLERANCE = 1e-13
+
+SHORT = 32  # up to this length, arithmetic on a whole axis is faster than indexing into it
 
 
 def tolerance(relative: float, dtype: Any) -> float:
@@ -26,7 +29,8 @@ def beats(value: Any, other: Any, margin: Any) -> Any:
 
 def tie_order(key: Array, size: int) -> Array:
     """A random priority for each of `size` indices: random high bits above the index itself."""
-    return (noise.bits(key, (size,)) >> 1) & ~_index_mask(size) | jnp.arange(size, dtype=jnp.int32)
+    random = (noise.bits(key, (size,)) >> 1).astype(jnp.int32)
+    return random & ~_index_mask(size) | jnp.arange(size, dtype=jnp.int32)
 
 
 def argmax(scores: Array, ties: Array | None = None, relative: float = SCORE_TOLERANCE) -> Array:
@@ -40,7 +44,7 @@ def argmax(scores: Array, ties: Array | None = None, relative: float = SCORE_TOL
     slack = tolerance(relative, scores.dtype)
     tied = scores >= top * jnp.where(top > 0, 1 - slack, 1 + slack)
     order = jnp.arange(size, dtype=jnp.int32) if ties is None else ties
-    return jnp.where(tied, order, noise.MAX_INT).min() & _index_mask(size)
+    return jnp.where(tied, order, 2**31 - 1).min() & _index_mask(size)
 
 
 def _index_mask(size: int) -> int:
@@ -52,8 +56,30 @@ def one_hot(index: Array, size: int) -> Array:
     return jnp.arange(size, dtype=jnp.int32) == index
 
 
+def pick(values: Array, index: Array) -> Array:
+    """`values[..., index]`, for an index of any shape. A scalar stands for equal values."""
+    if values.ndim == 0:
+        return jnp.broadcast_to(values, index.shape)
+    size = values.shape[-1]
+    if size > SHORT:
+        return jnp.take(values, index, axis=-1, mode="clip")
+    chosen = index[..., None] == lax.broadcasted_iota(index.dtype, (*index.shape, size), index.ndim)
+    values = jnp.expand_dims(values, range(values.ndim - 1, values.ndim - 1 + index.ndim))
+    chosen = lax.broadcast(chosen, values.shape[: values.ndim - chosen.ndim])
+    masked = jnp.where(chosen, values, jnp.zeros((), values.dtype))
+    return masked.any(axis=-1) if values.dtype == bool else masked.sum(axis=-1, dtype=values.dtype)
+
+
+def coarse(function: Callable[[Array], Array], value: Array) -> Array:
+    """`function` in float32, where exp and log are ten times faster on a CPU.
+
+    Only for probabilities and widths, which a relative error of 1e-7 does not harm.
+    """
+    return function(value.astype(jnp.float32)).astype(value.dtype)
+
+
 def tree_where(condition: Array, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
 
 
 def cast_floats(tree: Any, dtype: Any) -> Any:

@@ -13,7 +13,7 @@ from bre_jax.algorithms.duel import Duel, Question, Verdict
 from bre_jax.algorithms.protocol import Algorithm, Request
 from bre_jax.algorithms.recommend import most_probably_good
 from bre_jax.algorithms.selections import Selection
-from bre_jax.numerics import argmax, cast_floats, tie_order, tree_where
+from bre_jax.numerics import argmax, cast_floats, pick, tie_order, tree_where
 from bre_jax.parts import static
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task
@@ -40,6 +40,8 @@ class Dueling(Algorithm):
         budget: stop after exactly this many pulls instead.
         batch: the pulls between two updates of the posterior.
     """
+
+    ignores_empty_requests = True
 
     duel: Duel
     selection: Selection
@@ -114,7 +116,7 @@ class Dueling(Algorithm):
             contrast = jnp.where(verdict.challenged, verdict.contrast, contrast)
             scores = self.selection(task.model, posterior, contrast).astype(contrast.dtype)
             arm = argmax(jnp.where(starting, _start_scores(posterior, pending), scores), state.ties)
-            expected = size.astype(contrast.dtype) * posterior.mean[arm]
+            expected = size.astype(contrast.dtype) * pick(posterior.mean, arm)
             return (posterior.update(arm, expected, size), duels, contrast), (arm, (duels, verdict))
 
         carry = (state.posterior, state.duels, jnp.zeros_like(state.posterior.mean))

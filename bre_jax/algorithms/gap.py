@@ -12,7 +12,7 @@ from jax import Array
 
 from bre_jax import checks
 from bre_jax.algorithms.duel import Duel, Question, Verdict
-from bre_jax.numerics import argmax
+from bre_jax.numerics import argmax, coarse
 from bre_jax.posteriors.gaussian import gaussian_posterior
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.model import Model
@@ -91,7 +91,7 @@ class Gap(Duel):
         pulls = jnp.maximum(posterior.counts.sum(dtype=jnp.int32), 1).astype(rank.dtype)
         surprise = -jnp.log(delta)
         if self.width == "heuristic":
-            return jnp.sqrt(2 * (jnp.log(1 + jnp.log(pulls)) + surprise))
+            return jnp.sqrt(2 * (coarse(lambda t: jnp.log1p(jnp.log(t)), pulls) + surprise))
         if bias is None:
             # Half of δ bounds the noise of the first d pulls, by a chi-square tail.
             surprise += math.log(2)
@@ -99,4 +99,4 @@ class Gap(Duel):
         if self.width == "determinant":
             return jnp.sqrt(posterior.information + 2 * surprise) + bias
         pairs = 2 * math.log(len(posterior.mean))
-        return jnp.sqrt(rank * (pairs + jnp.log1p(pulls * reach) + surprise)) + bias
+        return jnp.sqrt(rank * (pairs + coarse(jnp.log1p, pulls * reach) + surprise)) + bias

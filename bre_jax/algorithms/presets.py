@@ -9,19 +9,28 @@ Options that they share:
     threshold: "proven" or "heuristic", for `stop="gap"`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from bre_jax import checks
 from bre_jax.algorithms import selections
 from bre_jax.algorithms.duel import Duel
 from bre_jax.algorithms.dueling import Dueling
-from bre_jax.algorithms.gap import Gap
-from bre_jax.algorithms.resample import Resample
+from bre_jax.algorithms.gap import WIDTHS, Gap
+from bre_jax.algorithms.resample import SAMPLERS, Resample
 
 _STOPS = ("resample", "gap")
 _THRESHOLDS = {"proven": "determinant", "heuristic": "heuristic"}
 _RULES = {"greedy": selections.variance_reduction, "ratio": selections.allocation_ratio}
+
+# The options that take a word.
+CHOICES: dict[str, Collection[str]] = {
+    "stop": _STOPS,
+    "threshold": _THRESHOLDS,
+    "rule": _RULES,
+    "sampler": SAMPLERS,
+    "width": WIDTHS,
+}
 
 
 def _resampling(name: str, selection: selections.Selection, doc: str) -> Callable[..., Dueling]:
@@ -43,7 +52,9 @@ def _resampling(name: str, selection: selections.Selection, doc: str) -> Callabl
             raise checks.InputError("threshold applies only to stop=gap")
         judge = Gap(_width(threshold)) if stop == "gap" else None
         duel = Resample(draws, sampler)
-        return Dueling(duel, selection, judge, budget, batch, delta=delta, epsilon=epsilon, name=name)
+        return Dueling(
+            duel, selection, judge, budget, batch, delta=delta, epsilon=epsilon, name=name
+        )
 
     preset.__name__ = preset.__qualname__ = name.replace("-", "_")
     preset.__doc__ = doc
@@ -65,7 +76,9 @@ bre_a = _resampling(
     selections.influence,
     "BRE that pulls the arm with the most influence on the variance of the leader's lead.",
 )
-uniform = _resampling("uniform", selections.round_robin, "Pulls the arms in turn; stops as BRE does.")
+uniform = _resampling(
+    "uniform", selections.round_robin, "Pulls the arms in turn; stops as BRE does."
+)
 
 
 def lingape(

@@ -4,7 +4,7 @@ Every method is pure and has a fixed cost, so it can be jitted and vmapped. None
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +42,10 @@ class Algorithm(Part):
         epsilon: an answer within this much of the best value is correct.
         name: what results call the algorithm.
     """
+
+    # Set this if `tell` changes nothing when all counts are 0. The engine then need not see to
+    # that, which costs a masked copy of the state at every tick.
+    ignores_empty_requests: ClassVar[bool] = False
 
     _: dataclasses.KW_ONLY
     delta: Any = 0.05
@@ -90,7 +94,9 @@ class Algorithm(Part):
 
     def is_finite(self, state: Any) -> Array:
         """Whether the run is sound. Override this if the state holds infinities on purpose."""
-        leaves = [leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
+        leaves = [
+            leaf for leaf in jax.tree.leaves(state) if jnp.issubdtype(leaf.dtype, jnp.inexact)
+        ]
         return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in leaves]))
 
     @property

@@ -15,11 +15,12 @@ from jax import Array, lax
 from bre_jax import checks, noise
 from bre_jax.algorithms import skip
 from bre_jax.algorithms.duel import Duel, Question, Verdict
-from bre_jax.numerics import argmax, beats, cast_floats, tree_where
+from bre_jax.numerics import argmax, beats, cast_floats, coarse, pick, tree_where
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task
 from bre_jax.problems.targets import Target
 
+SAMPLERS = ("auto", "literal")
 LITERAL_BATCH = 32  # draws in one try of the literal sampler
 MAX_LITERAL_DRAWS = 1e7
 
@@ -52,7 +53,7 @@ class Resample(Duel):
     sampler: str = "auto"
 
     def __post_init__(self) -> None:
-        checks.choice("sampler", self.sampler, ["auto", "literal"])
+        checks.choice("sampler", self.sampler, SAMPLERS)
         if self.draws is not None:
             vars(self)["draws"] = 1.0 * checks.count("draws", self.draws, least=2, most=10**30)
 
@@ -79,12 +80,11 @@ class Resample(Duel):
         return state._replace(spent=jnp.zeros_like(state.spent))
 
     def noise(self, posterior: Posterior, key: Array, shape: noise.Shape) -> Any:
-        first, rest = jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)
-        dimension = len(posterior.root)
-        leader = noise.normal(first, (*shape, dimension))
+        """Normals for the leader's draw and then the others; and the skip's uniforms."""
         if self.sampler == "literal":
-            return leader, noise.normal(rest, (*shape, LITERAL_BATCH, dimension))
-        return leader, skip.skip_noise(rest, shape, posterior)
+            return noise.normal(key, (*shape, 1 + LITERAL_BATCH, len(posterior.root))), None
+        normals = noise.normal(key, (*shape, 2, len(posterior.root)))
+        return normals, noise.uniform(key, (*shape, 4), posterior.mean.dtype, stream=1)
 
     def step(
         self, question: Question, posterior: Posterior, state: Search, noise: Any
@@ -92,7 +92,8 @@ class Resample(Duel):
         if not self.stops:  # with ε > 0 there might be no challenger to find
             question = question._replace(epsilon=jnp.zeros_like(question.epsilon))
         target, fresh = question.target, state.spent == 0
-        drawn = target.best(posterior.draw(noise[0]), question.ties)
+        normals, uniforms = noise
+        drawn = target.best(posterior.draw(normals[0]), question.ties)
         state = state._replace(leader=jnp.where(fresh, drawn, state.leader))
 
         log_draws = self._log_draws(question.delta)
@@ -100,14 +101,16 @@ class Resample(Duel):
         # The factor keeps exp(ln 30) from rounding up to 31.
         limit = jnp.ceil(jnp.exp(log_draws - log_unit) * (1 - 1e-6))
         if self.sampler == "literal":
-            challenger, gain, found, made = _draw_batch(question, posterior, state.leader, noise[1])
+            challenger, gain, found, made = _draw_batch(
+                question, posterior, state.leader, normals[1:]
+            )
         else:
             cover = target.cover(state.leader, posterior.mean, question.epsilon, tight=self.stops)
-            draw, log_wait, luck, hopeless = skip.propose(posterior, cover, noise[1])
+            draw, log_wait, luck, hopeless = skip.propose(posterior, cover, normals[1], uniforms)
             challenger, gain, wins = _best_rival(question, state.leader, draw)
             near_miss = jnp.where(limit > MAX_EXACT_DRAWS, NEAR_MISS_SHARE, 0)
             found = (luck < jnp.where(wins, 1, near_miss)) | hopeless
-            made = jnp.maximum(jnp.ceil(jnp.exp(log_wait - log_unit)), 1)
+            made = jnp.maximum(jnp.ceil(coarse(jnp.exp, log_wait - log_unit)), 1)
         spent = jnp.minimum(jnp.maximum(state.spent, 1) + made, 2 * limit)
         stop = (spent > limit) & self.stops
 
@@ -145,7 +148,7 @@ def _draw_batch(
     found = wins.any()
     index = argmax(jnp.where(wins, jnp.inf, gains))
     made = jnp.where(found, index + 1, LITERAL_BATCH).astype(gains.dtype)
-    return rivals[index], gains[index], found, made
+    return pick(rivals.T, index), pick(gains, index), found, made
 
 
 @functools.partial(jax.jit, static_argnames="sampler")
@@ -160,7 +163,9 @@ def monte_carlo_check(
 ) -> Verdict:
     """One whole round of BRE's stopping check: it ends in a stop or with a challenger."""
     duel = Resample(sampler=sampler)
-    question = Question(target, *cast_floats((delta * 1.0, epsilon * 1.0), posterior.mean.dtype), None)
+    question = Question(
+        target, *cast_floats((delta * 1.0, epsilon * 1.0), posterior.mean.dtype), None
+    )
 
     def attempt(carry: Any) -> Any:
         tries, state, _ = carry

@@ -28,7 +28,7 @@ def influence(model: Model, posterior: Posterior, contrast: Array) -> Array:
 
 def allocation_ratio(model: Model, posterior: Posterior, contrast: Array) -> Array:
     """Favours the arm furthest behind its share of the best design for κ (BRE-R, Eq 11 and 21)."""
-    costs = jnp.sqrt(posterior.noise_variance)
+    costs = jnp.broadcast_to(jnp.sqrt(posterior.noise_variance), contrast.shape)
     amounts = contrast if model.span is None else least_l1(model.span, contrast, costs)
     shares = jnp.abs(amounts) * costs
     return jnp.where(shares > 0, -posterior.counts.astype(shares.dtype) / shares, -jnp.inf)

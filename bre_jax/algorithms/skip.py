@@ -14,22 +14,15 @@ however far out the tail is.
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax import noise
-from bre_jax.numerics import one_hot
+from bre_jax.numerics import coarse, one_hot, pick
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.covers import Cover
 
-
-class SkipNoise(NamedTuple):
-    normals: Array  # (d,)
-    wait: Array  # exponential
-    depth: Array  # exponential
-    pick: Array  # uniform
-    keep: Array  # uniform
+_ROW = 12
+_TINY = 1e-30
 
 
 class Proposal(NamedTuple):
@@ -41,53 +34,63 @@ class Proposal(NamedTuple):
     hopeless: Array  # no draw can ever beat the leader
 
 
-def skip_noise(key: Array, shape: noise.Shape, posterior: Posterior) -> SkipNoise:
-    keys = [jax.random.fold_in(key, stream) for stream in range(5)]
-    return SkipNoise(
-        noise.normal(keys[0], (*shape, len(posterior.root))),
-        *(noise.exponential(key, shape) for key in keys[1:3]),
-        *(noise.uniform(key, shape, posterior.mean.dtype) for key in keys[3:]),
-    )
+def propose(posterior: Posterior, cover: Cover, normals: Array, uniforms: Array) -> Proposal:
+    """Skips ahead to the next draw that lands in the cover's envelopes.
 
-
-def propose(posterior: Posterior, cover: Cover, randomness: SkipNoise) -> Proposal:
-    """Skips ahead to the next draw that lands in the cover's envelopes."""
+    It takes d standard `normals` and four `uniforms`.
+    """
     dtype = posterior.mean.dtype
-    normals, wait, depth, pick, keep = (part.astype(dtype) for part in randomness)
+    level, keep = uniforms[0], uniforms[1]
+    wait, depth = -coarse(jnp.log, uniforms[2]), -coarse(jnp.log, uniforms[3])
     variances = posterior.gain_variances(cover)
     possible = cover.valid & (variances > 0)
-    distance = (cover.margin - cover.gains(posterior.mean)) / jnp.sqrt(variances)
+    distance = (cover.margin - cover.gains(posterior.mean)) * jnp.sqrt(1 / variances)
     # Below -1 one envelope's mass passes 1 anyway.
     distance = jnp.where(possible, jnp.maximum(distance, -1), jnp.inf)
     rates = (distance + jnp.sqrt(distance**2 + 4)) / 2
     least = rates.min()
-    masses = jnp.where(possible, jnp.exp((least - rates) * (least + rates) / 2) / rates, 0)
-    chosen, total = _choose(masses, pick)
-    log_mass = jnp.log(total) + 1 - least**2 / 2 - math.log(2 * math.pi) / 2
+    masses = jnp.where(possible, coarse(jnp.exp, (least - rates) * (least + rates) / 2) / rates, 0)
+    chosen, total = _choose(masses, level)
+    log_mass = coarse(jnp.log, total) + 1 - least**2 / 2 - math.log(2 * math.pi) / 2
     hopeless = least == jnp.inf
     skipping = (log_mass < 0) & ~hopeless
 
-    rate = rates[chosen]
+    rate = pick(rates, chosen)
     height = rate + (depth - 1) / rate  # z + depth/α, since α - z = 1/α
     axis = posterior.project(cover.direction(chosen, dtype))
-    length = jnp.sqrt((axis**2).sum())
-    shift = jnp.where(skipping, (height - (axis * normals).sum() / length) / length, 0)
+    normals, variance = normals.astype(dtype), pick(variances, chosen)
+    shift = (height * jnp.sqrt(variance) - (axis * normals).sum()) / variance
+    shift = jnp.where(skipping, shift, 0)
     draw = posterior.draw(normals + shift * axis)
 
     inside = possible & (cover.gains(draw) > cover.margin)
     # Round-off must not put the draw outside the half-space that it was drawn from.
     holders = (inside | (skipping & one_hot(chosen, len(inside)))).sum(dtype=jnp.int32)
-    odds = holders.astype(dtype) * jnp.exp(((depth - 1) / rate) ** 2 / 2)
+    odds = holders.astype(dtype) * coarse(jnp.exp, ((depth - 1) / rate) ** 2 / 2)
     luck = jnp.where(skipping, keep * odds, jnp.where(holders > 0, keep, 1))
 
     # A geometric wait is an exponential one at the rate -ln(1 - Q), rounded up.
-    log_rate = jnp.where(log_mass < -30, log_mass, jnp.log(-jnp.log1p(-jnp.exp(log_mass))))
-    log_wait = jnp.where(skipping, jnp.log(wait) - log_rate, jnp.where(hopeless, jnp.inf, -1))
+    log_rate = coarse(lambda log_q: jnp.log(-jnp.log1p(-jnp.exp(log_q))), log_mass)
+    log_wait = coarse(jnp.log, wait) - jnp.where(log_mass < -30, log_mass, log_rate)
+    log_wait = jnp.where(skipping, log_wait, jnp.where(hopeless, jnp.inf, -1))
     return Proposal(draw, log_wait, luck, hopeless)
 
 
 def _choose(masses: Array, level: Array) -> tuple[Array, Array]:
     """An index drawn in proportion to `masses`, from a uniform `level`; and their total."""
-    cumulative = jnp.cumsum(masses)
-    total = cumulative[-1]
-    return (cumulative < level * total).sum(dtype=jnp.int32), total
+    total = masses.sum()
+    return _search(masses, level * total), total
+
+
+def _search(masses: Array, goal: Array) -> Array:
+    """Where the running sum reaches `goal`. Going row by row avoids a long, serial `cumsum`."""
+    size = len(masses)
+    if size <= _ROW:
+        index = jnp.arange(size, dtype=jnp.int32)
+        running = jnp.where(index[:, None] <= index[None], masses[:, None], 0).sum(axis=0)
+        return (running < jnp.minimum(goal, running[-1])).sum(dtype=jnp.int32)
+    rows = jnp.pad(masses, (0, -size % _ROW)).reshape(-1, _ROW)
+    sums = rows.sum(axis=1)
+    row = _search(sums, goal)
+    before = jnp.where(jnp.arange(len(sums), dtype=jnp.int32) < row, sums, 0).sum()
+    return row * _ROW + _search(pick(rows.T, row), jnp.maximum(goal - before, _TINY))

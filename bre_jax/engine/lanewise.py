@@ -20,22 +20,37 @@ _ELEMENTWISE = frozenset(
     gt integer_pow is_finite le log log1p lt max min mul ne neg not or rem rsqrt select_n
     shift_left shift_right_arithmetic shift_right_logical sign sqrt square sub xor""".split()
 )
+_REDUCTIONS = {"reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_sum"}
 # These name the axes that they work on, so one more axis at the end does not disturb them.
-_AXISWISE = frozenset(
-    "concatenate reduce_and reduce_max reduce_min reduce_or reduce_sum squeeze".split()
-)
+_AXISWISE = _REDUCTIONS | {"concatenate", "squeeze", "stack"}
+_COSTLY = {"div", "exp", "log", "log1p", "sqrt"}  # XLA stores these of its own accord
+_FUSED = (_ELEMENTWISE - _COSTLY) | {"broadcast_in_dim", "reshape", "slice", "squeeze"}
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+
+
+# XLA fuses a chain of cheap operations into each user and runs it again for every element that
+# the result is broadcast to. Past this many operations in all, storing the result is faster.
+_MOST_REPEATED = 24
 
 
 class _Value(NamedTuple):
     array: Any
     laned: bool  # if not, all lanes share it
+    chain: int = 0  # how many elementwise operations XLA would fuse into a user
 
-    def spread(self, shape: Sequence[int], lanes: int) -> Array:
+    def spread(self, shape: Sequence[int], lanes: int, axes: Any = None) -> Array:
         """The value broadcast to `shape`, with an axis of lanes after that."""
-        rank = jnp.ndim(self.array) - self.laned
-        axes = [*range(rank), *([len(shape)] if self.laned else [])]
+        axes = range(jnp.ndim(self.array) - self.laned) if axes is None else axes
+        axes = [*axes, len(shape)] if self.laned else list(axes)
         return lax.broadcast_in_dim(self.array, (*shape, lanes), axes)
+
+    def stored_for(self, size: int) -> "_Value":
+        """The value, computed once if it is about to be broadcast to `size` elements."""
+        repeats = size // max(jnp.size(self.array), 1)
+        if self.chain * (repeats - 1) <= _MOST_REPEATED:
+            return self
+        # A reduction stops the fusion. So would optimization_barrier, but not on jax 0.10.
+        return _Value(lax.broadcast(self.array, (2,)).max(axis=0), True)
 
 
 def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,12 +89,21 @@ def _apply(equation: Any, inputs: list[_Value], lanes: int) -> list[_Value]:
     if primitive.name in _CALLS:
         return _replay(params[_CALLS[primitive.name]], inputs, lanes)
     bind = functools.partial(primitive.bind, **params)
-    laned = any(value.laned for value in inputs)
+    laned, chain = any(value.laned for value in inputs), 0
+    if laned and _fuses(equation):
+        inputs = [value.stored_for(equation.outvars[0].aval.size * lanes) for value in inputs]
+        chain = sum(value.chain for value in inputs) + (primitive.name in _ELEMENTWISE)
     result = _by_rule(equation, bind, inputs, lanes) if laned else bind(*(v.array for v in inputs))
     if result is None:
         axes = [-1 if value.laned else None for value in inputs]
         result = jax.vmap(bind, axes, -1)(*(value.array for value in inputs))
-    return [_Value(x, laned) for x in (result if primitive.multiple_results else [result])]
+    return [_Value(x, laned, chain) for x in (result if primitive.multiple_results else [result])]
+
+
+def _fuses(equation: Any) -> bool:
+    if equation.primitive.name in _REDUCTIONS:  # one over a single element is dropped
+        return equation.invars[0].aval.size == equation.outvars[0].aval.size
+    return equation.primitive.name in _FUSED
 
 
 def _by_rule(equation: Any, bind: Callable[..., Any], inputs: list[_Value], lanes: int) -> Any:
@@ -93,8 +117,12 @@ def _by_rule(equation: Any, bind: Callable[..., Any], inputs: list[_Value], lane
         pairs = zip(inputs, equation.invars, strict=True)
         return bind(*(value.spread(variable.aval.shape, lanes) for value, variable in pairs))
     if name == "broadcast_in_dim":
-        axes = (*params["broadcast_dimensions"], len(shape))
-        return lax.broadcast_in_dim(operand, (*shape, lanes), axes)
+        return inputs[0].spread(shape, lanes, params["broadcast_dimensions"])
+    if name == "slice":
+        starts, limits = (*params["start_indices"], 0), (*params["limit_indices"], lanes)
+        return lax.slice(operand, starts, limits, params["strides"] and (*params["strides"], 1))
+    if name == "transpose":
+        return lax.transpose(operand, (*params["permutation"], len(shape)))
     if name == "reshape" and params["dimensions"] is None:
         return operand.reshape(*shape, lanes)
     return None

@@ -19,10 +19,12 @@ from bre_jax.noise import as_threefry
 from bre_jax.numerics import beats, cast_floats, one_hot, tree_where
 from bre_jax.problems.problem import Problem, Source, as_source
 
+DEFAULT_MAX_PULLS = 100_000_000
 PAGE = 32  # ticks, for requests of one slot; changing it changes every run's random numbers
 MAX_IDLE_PAGES = 2**15  # an algorithm that neither pulls nor stops for so long is cut off
 
-_PROBLEM, _INIT, _TICKS, _REWARDS, _ANSWER = range(5)  # a run's streams of randomness
+# A run's streams of randomness. Each page has two: the algorithm's, then the rewards'.
+_PROBLEM, _INIT, _ANSWER, _PAGES = range(4)
 
 
 class Status(enum.IntEnum):
@@ -89,8 +91,8 @@ class Simulator(NamedTuple):
         def tick(run: Run, noise: Any) -> tuple[Run, None]:
             return lift(self._tick)(case, run, noise), None
 
-        after, _ = lax.scan(tick, run, lift(self._noise)(case, run.page))
-        return lift(self._close_page)(run.pulls, after)
+        after, _ = lax.scan(tick, run, lift(self.noise)(case, run.page))
+        return lift(self._close_page)(run, after)
 
     def outcome(self, case: Case, run: Run) -> Outcome:
         problem = self.problem(case)
@@ -99,7 +101,9 @@ class Simulator(NamedTuple):
         answer = self.algorithm.recommend(problem.task, run.state, key)
         best = jnp.sort(target.best(means))
         if jnp.size(answer) != len(best):
-            raise checks.InputError(f"the answer must name {len(best)} arms, not {jnp.size(answer)}")
+            raise checks.InputError(
+                f"the answer must name {len(best)} arms, not {jnp.size(answer)}"
+            )
         answer = jnp.sort(jnp.reshape(answer, -1)).astype(jnp.int32)
         ideal, achieved = target.value(best, means), target.value(answer, means)
         is_set = (answer[0] >= 0) & (answer[-1] < len(means)) & (jnp.diff(answer) > 0).all()
@@ -110,16 +114,17 @@ class Simulator(NamedTuple):
             arm_pulls=run.arm_pulls,
             answer=jnp.where(failed, -1, answer),
             regret=jnp.where(failed, jnp.nan, jnp.maximum(ideal - achieved, 0)),
-            correct=~failed & ~beats(ideal, achieved, cast_floats(self.algorithm.epsilon, means.dtype)),
+            correct=~failed
+            & ~beats(ideal, achieved, cast_floats(self.algorithm.epsilon, means.dtype)),
         )
 
-    def _noise(self, case: Case, page: Array) -> Any:
+    def noise(self, case: Case, page: Array) -> Any:
+        """A page of randomness: the algorithm's and the rewards'."""
         problem = self.problem(case)
         slots, most = self.algorithm.request_size(problem.task)
         ticks = max(1, PAGE // slots)
-        ours, theirs = (
-            jax.random.fold_in(jax.random.fold_in(case.key, stream), page)
-            for stream in (_TICKS, _REWARDS)
+        ours, theirs = jax.vmap(jax.random.fold_in, (None, 0))(
+            case.key, _PAGES + 2 * page.astype(jnp.uint32) + jnp.arange(2, dtype=jnp.uint32)
         )
         return (
             self.algorithm.noise(problem.task, ours, ticks),
@@ -129,32 +134,37 @@ class Simulator(NamedTuple):
     def _tick(self, case: Case, run: Run, noise: Any) -> Run:
         problem = self.problem(case)
         task, arms = problem.task, problem.model.arms
+        running = run.status == Status.RUNNING.value
         state, request = self.algorithm.propose(task, run.state, noise[0])
-        wanted = (request.counts > 0) & ~request.stop
-        left = jnp.where(request.stop, 0, self.max_pulls - run.pulls)
+        state = tree_where(running, state, run.state)
+        going = running & ~request.stop
+        wanted = (request.counts > 0) & going
+        left = jnp.where(going, self.max_pulls - run.pulls, 0)
         request = request.within(left)
         rewards = problem.environment.pull(request.arms, request.counts, noise[1])
-        state = self.algorithm.tell(task, state, request, rewards)
+        told = self.algorithm.tell(task, state, request, rewards)
+        if not self.algorithm.ignores_empty_requests:
+            told = tree_where((request.counts > 0).any(), told, state)
 
         # A NaN score selects an arm that does not exist.
         sound = (request.arms >= 0) & (request.arms < arms) & jnp.isfinite(rewards)
-        status = jnp.where(request.stop, Status.STOPPED.value, run.status)
+        status = jnp.where(running & request.stop, Status.STOPPED.value, run.status)
         status = jnp.where(wanted.any() & (left == 0), Status.CUT_OFF.value, status)
         status = jnp.where((wanted & ~sound).any(), Status.FAILED.value, status)
-        after = run._replace(
-            state=state,
+        return run._replace(
+            state=told,
             status=status,
             pulls=run.pulls + request.counts.sum(dtype=jnp.int32),
             arm_pulls=run.arm_pulls + _tally(request, arms),
         )
-        return tree_where(run.status == Status.RUNNING.value, after, run)
 
-    def _close_page(self, pulls_before: Array, run: Run) -> Run:
-        idle = jnp.where(run.pulls > pulls_before, 0, run.idle + 1)
+    def _close_page(self, before: Run, run: Run) -> Run:
+        idle = jnp.where(run.pulls > before.pulls, 0, run.idle + 1)
         stalled = (run.status == Status.RUNNING.value) & (idle >= MAX_IDLE_PAGES)
         status = jnp.where(stalled, Status.CUT_OFF.value, run.status)
         status = jnp.where(self.algorithm.is_finite(run.state), status, Status.FAILED.value)
-        return run._replace(status=status, page=run.page + 1, idle=idle)
+        run = run._replace(status=status, page=run.page + 1, idle=idle)
+        return tree_where(before.status == Status.RUNNING.value, run, before)
 
 
 def _tally(request: Request, arms: int) -> Array:
@@ -164,19 +174,23 @@ def _tally(request: Request, arms: int) -> Array:
     return jnp.zeros(arms, jnp.int32).at[request.arms].add(request.counts)
 
 
-def run_key(seed: int, run: Any = 0) -> Array:
-    """The key that `simulate` gives to a run, so that `run_one` can replay it."""
+def seed_key(seed: int) -> Array:
     seed = checks.count("seed", seed, least=0, most=2**64 - 1)
     # Built from its two words, since without x64 `jax.random.key` drops the upper one.
     words = np.array(divmod(seed, 2**32), np.uint32)
-    return jax.random.fold_in(jax.random.wrap_key_data(words, impl="threefry2x32"), run)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def run_key(seed: int, run: Any) -> Array:
+    """The key that `simulate` gives to a run, so that `run_one` can replay it."""
+    return jax.random.fold_in(seed_key(seed), run)
 
 
 def run_one(
     problem: Problem | Callable[[Array], Problem],
     algorithm: Algorithm,
     key: Array,
-    max_pulls: Any = 100_000_000,
+    max_pulls: Any = DEFAULT_MAX_PULLS,
 ) -> Outcome:
     """One run to its end, in the problem's dtype. It is pure: jit and vmap it as you like."""
     max_pulls = jnp.asarray(checks.count("max_pulls", max_pulls), jnp.int32)

@@ -18,7 +18,8 @@ class BetaMoments(Independent):
 
     @classmethod
     def start(cls, model: Model) -> Self:
-        return cls.of(jnp.zeros_like(model.noise), jnp.zeros(model.arms, jnp.int32))
+        counts = jnp.zeros(model.arms, jnp.int32)
+        return cls.of(counts.astype(jnp.asarray(model.noise).dtype), counts)
 
     @classmethod
     def of(cls, successes: Array, counts: Array) -> Self:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from bre_jax.numerics import cast_floats, one_hot
+from bre_jax.numerics import cast_floats, coarse, one_hot, pick
 from bre_jax.posteriors.posterior import Independent, Posterior
 from bre_jax.problems.covers import Cover
 from bre_jax.problems.model import Model
@@ -28,20 +28,20 @@ class Gaussian(Posterior):
         pulled = one_hot(arm, len(self.mean))
         owed, new = self.owed, count
         if owed is not None:
-            new = count - (owed[arm] & (count > 0)).astype(count.dtype)
+            new = count - (pick(owed, arm) & (count > 0)).astype(count.dtype)
             owed = owed & ~(pulled & (count > 0))
 
         variance, covariance = self._moments(arm)
-        noise = self.noise_variance[arm]
+        noise = pick(self.noise_variance, arm)
         weight = new.astype(dtype) / noise
         growth = 1 + weight * variance
-        gain = (jnp.asarray(reward, dtype) / noise - weight * self.mean[arm]) / growth
+        gain = (jnp.asarray(reward, dtype) / noise - weight * pick(self.mean, arm)) / growth
         return self.replace(
             mean=self.mean + gain * covariance,
             root=self._shrunk(arm, covariance, weight, growth),
             counts=self.counts + jnp.where(pulled, count, 0),
             owed=owed,
-            information=self.information + jnp.log1p(weight * variance),
+            information=self.information + coarse(jnp.log1p, weight * variance),
         )
 
     def _moments(self, arm: Array) -> tuple[Array, Array]:
@@ -55,11 +55,12 @@ class Gaussian(Posterior):
 
 class IndependentGaussian(Gaussian, Independent):
     def _moments(self, arm: Array) -> tuple[Array, Array]:
-        variance = self.root[arm] ** 2
+        variance = pick(self.root, arm) ** 2
         return variance, jnp.where(one_hot(arm, len(self.mean)), variance, 0)
 
     def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
-        return jnp.where(one_hot(arm, len(self.mean)), self.root[arm] / jnp.sqrt(growth), self.root)
+        shrunk = pick(self.root, arm) * jnp.sqrt(1 / growth)
+        return jnp.where(one_hot(arm, len(self.mean)), shrunk, self.root)
 
 
 class LinearGaussian(Gaussian):
@@ -85,11 +86,11 @@ class LinearGaussian(Gaussian):
         return jnp.where(variances > round_off, variances, 0)
 
     def _moments(self, arm: Array) -> tuple[Array, Array]:
-        column = self.root[:, arm]
+        column = pick(self.root, arm)
         return (column**2).sum(), self.spread(column)
 
     def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
-        step = self.root[:, arm] * (weight / (growth + jnp.sqrt(growth)))
+        step = pick(self.root, arm) * (weight / (growth + jnp.sqrt(growth)))
         return self.root - step[:, None] * covariance[None]
 
 
@@ -97,15 +98,15 @@ def gaussian_posterior(model: Model) -> Gaussian:
     """The belief before any pull: the model's prior, or else the scale-free start."""
     model = cast_floats(model, jnp.asarray(model.noise).dtype)
     noise, prior, span = model.noise, model.prior, model.span
-    mean = jnp.zeros_like(noise)
+    mean = jnp.zeros(model.arms, noise.dtype)
     owed: Any = None
     if span is None:
         if prior is None:
-            root, owed = noise, jnp.ones(model.arms, bool)
+            root, owed = jnp.broadcast_to(noise, mean.shape), jnp.ones(model.arms, bool)
         else:
             mean, root = prior
     elif prior is None:
-        root = span.coordinates * noise[span.arms][:, None]
+        root = span.coordinates * pick(noise, span.arms)[:, None]
         owed = (span.arms[:, None] == jnp.arange(model.arms, dtype=jnp.int32)[None]).any(axis=0)
     else:
         mean = jnp.einsum("nd,d->n", model.features, prior.mean, precision="highest")

@@ -17,7 +17,7 @@ class Posterior(Part):
     Attributes:
         mean: (N,)
         root: a square root of the covariance; its first axis is as long as z.
-        noise_variance: (N,) the variance of each arm's next reward about its mean.
+        noise_variance: of the next reward about its arm's mean; a scalar, or (N,) if arms differ.
         counts: (N,) the pulls so far.
         owed: (N,) the arms that must be pulled before the belief means anything, or None.
     """

@@ -70,7 +70,9 @@ def linear_problem(
         checks.require("features @ theta", means, np.isfinite, "finite")
         return Problem(model, TopK(k), _rewards(model, means))
     if model.prior is None or family != "gaussian":
-        raise InputError("without theta, each run draws it: that needs a prior and Gaussian rewards")
+        raise InputError(
+            "without theta, each run draws it: that needs a prior and Gaussian rewards"
+        )
     root = (features @ model.prior.root).T
     return Problem(model, TopK(k), PriorRewards(features @ model.prior.mean, model.noise, root))
 
@@ -138,7 +140,9 @@ def resampled_problem(
     records = np.array([seen.sum() for seen in weights], np.int32)
     first: Any = np.cumsum(records, dtype=np.int32) - records
     ends: Any = np.cumsum(np.concatenate(weights), dtype=np.int32)
-    environment = ResampledRewards(means, first, records, np.concatenate(rewards, dtype=float), ends)
+    environment = ResampledRewards(
+        means, first, records, np.concatenate(rewards, dtype=float), ends
+    )
     return Problem(model, TopK(k), environment)
 
 

@@ -7,7 +7,7 @@ each of them.
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax.numerics import one_hot
+from bre_jax.numerics import one_hot, pick
 from bre_jax.parts import Part
 
 
@@ -36,18 +36,18 @@ class Swaps(Cover):
     members: Array  # (K,)
 
     def gains(self, values: Array) -> Array:
-        gains = values[..., None, :] - values[..., self.members][..., None]
+        gains = values[..., None, :] - pick(values, self.members)[..., None]
         return gains.reshape(*values.shape[:-1], -1)
 
     def variances(self, variances: Array) -> Array:
-        return (variances[None] + variances[self.members][:, None]).reshape(-1)
+        return (variances[None] + pick(variances, self.members)[:, None]).reshape(-1)
 
     def direction(self, index: Array, dtype: jnp.dtype) -> Array:
         arms = len(self.valid) // len(self.members)
         if len(self.members) == 1:  # integer division does not vectorise
             member, outsider = self.members[0], index
         else:
-            member, outsider = self.members[index // arms], index % arms
+            member, outsider = pick(self.members, index // arms), index % arms
         return one_hot(outsider, arms).astype(dtype) - one_hot(member, arms).astype(dtype)
 
 
@@ -63,4 +63,4 @@ class Listed(Cover):
         return jnp.matmul(self.directions**2, variances, precision="highest")
 
     def direction(self, index: Array, dtype: jnp.dtype) -> Array:
-        return self.directions[index].astype(dtype)
+        return pick(self.directions.T, index).astype(dtype)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import noise
+from bre_jax.numerics import pick
 from bre_jax.parts import Part
 
 
@@ -33,15 +34,15 @@ class Environment(Part):
 
 
 class GaussianRewards(Environment):
-    deviations: Array  # (N,)
+    deviations: Array  # a scalar or (N,)
 
     def noise(self, key: Array, shape: noise.Shape, most: int) -> Array:
         return noise.normal(key, shape)
 
     def pull(self, arms: Array, counts: Array, randomness: Array) -> Array:
         counts = counts.astype(self.means.dtype)
-        spread = jnp.sqrt(counts) * self.deviations[arms]
-        return counts * self.means[arms] + spread * randomness.astype(counts.dtype)
+        spread = jnp.sqrt(counts) * pick(self.deviations, arms)
+        return counts * pick(self.means, arms) + spread * randomness.astype(counts.dtype)
 
 
 class PriorRewards(GaussianRewards):
@@ -56,7 +57,7 @@ class PriorRewards(GaussianRewards):
 
 class BernoulliRewards(Environment):
     def quantile(self, arms: Array, level: Array) -> Array:
-        return (level < self.means[arms]).astype(level.dtype)
+        return (level < pick(self.means, arms)).astype(level.dtype)
 
 
 class ResampledRewards(Environment):
@@ -71,7 +72,7 @@ class ResampledRewards(Environment):
     ends: Array  # (V,) the place in the list after each of them
 
     def quantile(self, arms: Array, level: Array) -> Array:
-        records = self.records[arms]
+        records = pick(self.records, arms)
         offset = (level * records.astype(level.dtype)).astype(records.dtype)
-        place = self.first[arms] + jnp.minimum(offset, records - 1)
+        place = pick(self.first, arms) + jnp.minimum(offset, records - 1)
         return self.values[jnp.searchsorted(self.ends, place, "right", method="scan_unrolled")]

@@ -7,7 +7,7 @@ from jax import Array
 
 from bre_jax import checks
 from bre_jax.checks import InputError
-from bre_jax.parts import Part
+from bre_jax.parts import Part, static
 from bre_jax.problems.span import Span, span_of
 
 MAX_ARMS = 100_000
@@ -25,7 +25,8 @@ class Model(Part):
     """The arms, the noise and the prior. Nothing here depends on the true means.
 
     Attributes:
-        noise: (N,) the standard deviation of a reward; 1/2, its bound, for Bernoulli rewards.
+        arms: N.
+        noise: a reward's standard deviation, or one (N,) for each arm; 1/2 for Bernoulli rewards.
         features: (N, d), or None if the arms are independent.
         span: the arms of the scale-free start, or None if the arms are independent.
         prior: None for the scale-free start.
@@ -33,16 +34,13 @@ class Model(Part):
         family: "gaussian" or "bernoulli".
     """
 
+    arms: int = static()
     noise: Array
     features: Array | None
     span: Span | None
     prior: Prior | None
     norm_bound: Array | None
     family: str
-
-    @property
-    def arms(self) -> int:
-        return self.noise.shape[-1]
 
 
 def make_model(
@@ -59,7 +57,7 @@ def make_model(
     checks.count("the number of arms", arms, most=MAX_ARMS)
     noise = checks.real_array("noise", noise, ndim=[0, 1])
     checks.require("noise", noise, lambda sd: sd > 0, "positive")
-    noise = _per_entry("noise", noise, arms, "arms").astype(dtype)
+    noise = (_per_entry("noise", noise, arms, "arms") if noise.ndim else noise).astype(dtype)
 
     if prior is not None:
         dimension = arms if features is None else features.shape[1]
@@ -70,11 +68,11 @@ def make_model(
         norm_bound = checks.real_array("norm_bound", norm_bound, ndim=[0]).astype(dtype)
         checks.require("norm_bound", norm_bound, lambda bound: bound >= 0, "at least 0")
     if features is None:
-        return Model(noise, None, None, prior, norm_bound, family)
+        return Model(arms, noise, None, None, prior, norm_bound, family)
     checks.count("the number of features", features.shape[1], most=MAX_FEATURES)
     if not checks.is_traced(features) and not features.any():
         raise InputError("features are all zero, so no arm can differ from another")
-    return Model(noise, features, span_of(features), prior, norm_bound, family)
+    return Model(arms, noise, features, span_of(features), prior, norm_bound, family)
 
 
 def _make_prior(prior: Any, dimension: int, dtype: Any, independent: bool) -> Prior:

@@ -62,6 +62,7 @@ class ProblemSampler(Part):
     """A whole new problem for each run, from a traceable function of a key."""
 
     function: Callable[[Array], Problem]
+    about: About = static(default=About())
 
     def draw(self, key: Array) -> Problem:
         problem = self.function(key)
@@ -81,4 +82,4 @@ def as_source(problem: Problem | Callable[[Array], Problem]) -> Source:
         return problem
     if not callable(problem):
         raise InputError(f"expected a problem or a function of a key, not {problem!r:.60}")
-    return ProblemSampler(problem)
+    return ProblemSampler(problem, About(getattr(problem, "__name__", "")))

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
-from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot
+from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
 from bre_jax.parts import Part, static
 from bre_jax.problems.covers import Cover, Listed, Swaps
 
@@ -79,11 +79,11 @@ class TopK(Target):
 
     def rival(self, leader: Array, values: Array, ties: Array | None = None) -> Array:
         # Any other set that is worth having leaves out the leader's weakest member.
-        weakest = leader[0 if self.k == 1 else argmax(-values[leader], None, MEAN_TOLERANCE)]
+        weakest = pick(leader, argmax(-pick(values, leader), None, 0)) if self.k > 1 else leader[0]
         return self.best(jnp.where(one_hot(weakest, len(values)), -jnp.inf, values), ties)
 
     def value(self, answer: Array, values: Array) -> Array:
-        return values[answer].sum()
+        return pick(values, answer).sum()
 
     def weights(self, answer: Array, values: Array) -> Array:
         return _members(answer, len(values)).astype(values.dtype)
@@ -98,7 +98,8 @@ class TopK(Target):
             # At ε = 0 a better set implies a better single swap, so those are enough.
             return Listed((swaps == 1) | ((swaps > 1) & (epsilon > 0)), epsilon, directions)
         # If at most m swaps gain ε in all, one of them gains ε/m.
-        return Swaps(jnp.tile(~_members(leader, arms), self.k), epsilon / most_swaps, leader)
+        outsiders = jnp.broadcast_to(~_members(leader, arms), (self.k, arms))
+        return Swaps(outsiders.reshape(-1), epsilon / most_swaps, leader)
 
 
 def _members(answer: Array, arms: int) -> Array:

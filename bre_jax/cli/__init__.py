@@ -1,0 +1,1 @@
+"""The `bre-jax` command: a file for each subcommand."""

@@ -1,0 +1,53 @@
+"""Which problems and algorithms exist, with which options?"""
+
+import argparse
+import inspect
+import json
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from bre_jax.algorithms.presets import ALGORITHMS, CHOICES
+from bre_jax.problems.builtin import PROBLEMS
+
+_FOOTER = """\
+Give options as name:key=value,key=value; of several choices, the first is the default.
+A problem may also be a .toml file or a table (.csv, .tsv, .parquet).
+Your own go wherever a name does, as file.py:name or package.module:name."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(options: argparse.Namespace) -> None:
+    catalogue = {
+        title: {name: _entry(function) for name, function in known.items()}
+        for title, known in {"problems": PROBLEMS, "algorithms": ALGORITHMS}.items()
+    }
+    if options.json:
+        print(json.dumps(catalogue, indent=2))
+        return
+    for title, entries in catalogue.items():
+        print(title.capitalize())
+        for name, entry in entries.items():
+            print(f"  {name:18}{entry['description']}")
+            if entry["options"]:
+                shown = " ".join(_option(*option) for option in entry["options"].items())
+                print(textwrap.indent(textwrap.fill(shown, 80), " " * 20))
+        print()
+    print(_FOOTER)
+
+
+def _entry(function: Callable[..., Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters.values()
+    return {
+        "description": (function.__doc__ or "").partition("\n")[0],
+        "options": {parameter.name: parameter.default for parameter in parameters},
+    }
+
+
+def _option(name: str, default: Any) -> str:
+    if name in CHOICES:
+        return f"{name}={'|'.join(sorted(CHOICES[name], key=lambda choice: choice != default))}"
+    return f"{name}={'NUMBER' if default is None else default}"

@@ -1,0 +1,48 @@
+"""The entry point: parses the command line, and turns bad input into one message."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from bre_jax import __version__
+from bre_jax.checks import InputError
+from bre_jax.cli import listing, run
+from bre_jax.cli.console import tell
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="bre-jax", description="Pure exploration in JAX.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"bre-jax {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, command in {"run": run, "list": listing}.items():
+        about = command.__doc__
+        subparser = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+        command.add_arguments(subparser)
+        subparser.set_defaults(execute=command.execute)
+
+    if os.getcwd() not in sys.path:  # for package.module:name, as under python -m
+        sys.path.append(os.getcwd())
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            options = parser.parse_args(arguments)
+            options.execute(options)
+    except InputError as error:
+        tell(f"error: {error}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        tell("interrupted")
+        return INTERRUPTED
+    return 0

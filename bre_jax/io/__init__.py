@@ -1,0 +1,1 @@
+"""Problems and algorithms from names and files, and results to files."""

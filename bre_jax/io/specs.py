@@ -1,0 +1,175 @@
+"""Problems and algorithms from text such as `synthetic1:n=5` or `my_rules.py:greedy:power=2`."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from bre_jax import checks
+from bre_jax.algorithms.presets import ALGORITHMS
+from bre_jax.algorithms.protocol import Algorithm
+from bre_jax.checks import InputError
+from bre_jax.problems.builtin import PROBLEMS
+from bre_jax.problems.problem import Problem, ProblemSampler, Source, as_source
+from bre_jax.problems.targets import TopK
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+
+_OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>[^\W\d]\w*)(?::(?P<options>.*))?")
+
+
+def load_algorithm(spec: str, **settings: Any) -> Algorithm:
+    """The algorithm that `bre-jax run -a SPEC` would use.
+
+    `settings`, such as `delta` and `budget`, apply unless the spec has its own.
+    """
+    found, options = _resolve(spec, "algorithm", ALGORITHMS)
+    with _blaming(spec):
+        later = {**settings, **options}
+        if callable(found) and not isinstance(found, Algorithm):
+            named = inspect.signature(found).parameters
+            later = {key: value for key, value in settings.items() if key not in {*named, *options}}
+            found = _call(found, {key: settings[key] for key in settings.keys() & named} | options)
+        if not isinstance(found, Algorithm):
+            raise InputError(f"expected an algorithm, but got {type(found).__name__}")
+        for key in later:
+            checks.choice("option", key, vars(found))
+        return found.replace(**later | {"name": spec})
+
+
+def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
+    """The problem that `bre-jax run SPEC` would use: a built-in name, a file, or `file.py:name`.
+
+    `k` replaces its target with top-K. The other arguments are the command's options for tables.
+    With `each`, the result is a list of problems.
+    """
+    spec, suffix = str(spec), Path(spec).suffix.lower()
+    if suffix in TABLE_SUFFIXES:
+        from bre_jax.io.table_problems import TableOptions, table_problems
+
+        with _blaming(spec):
+            options = _call(TableOptions, table)
+            problems = [
+                _finish(problem, spec, k) for problem in table_problems(Path(spec), options)
+            ]
+        return problems if options.each is not None else problems[0]
+    if table:
+        option = "--" + next(iter(table))
+        raise InputError(f"{option} is for tables ({', '.join(TABLE_SUFFIXES)}), not for {spec}")
+    if suffix == ".toml":
+        from bre_jax.io.toml_problems import toml_problem
+
+        with _blaming(spec):
+            return _finish(toml_problem(Path(spec)), spec, k)
+    if Path(spec).is_file() and suffix != ".py":
+        raise InputError(f"{spec}: a problem file must be .toml, {', '.join(TABLE_SUFFIXES)}")
+
+    found, given = _resolve(spec, "problem", PROBLEMS)
+    with _blaming(spec):
+        if callable(found) and "key" not in inspect.signature(found).parameters:
+            found = _call(found, given)
+        elif callable(found) and given:
+            found = functools.partial(found, **given)
+        elif given:
+            raise InputError("this problem takes no options")
+        return _finish(as_source(found), spec, k)
+
+
+def _finish(source: Source, name: str, k: int | None) -> Source:
+    source = source.replace(about=source.about._replace(name=name))
+    if k is None:
+        return source
+    target = TopK(k)
+    if isinstance(source, Problem):
+        return source.replace(target=target)
+    return ProblemSampler(lambda key: source.function(key).replace(target=target), source.about)
+
+
+def _resolve(spec: str, kind: str, known: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """What a spec names, and its options."""
+    name, _, options = spec.partition(":")
+    own = None if name.strip().lower() in known else _OWN.fullmatch(spec)
+    if own is None:
+        if name.endswith(".py"):
+            raise InputError(f"{spec}: say which {kind} of the file to use, as {name}:NAME")
+        checks.choice(kind, name.strip().lower(), known)
+    with _blaming(spec):
+        if own is None:
+            return known[name.strip().lower()], _parse_options(options)
+        module = _import(own["module"])
+        if not hasattr(module, own["name"]):
+            raise checks.unknown("name", own["name"], [n for n in vars(module) if n[0] != "_"])
+        return getattr(module, own["name"]), _parse_options(own["options"] or "")
+
+
+def _parse_options(text: str) -> dict[str, Any]:
+    options = {}
+    for item in filter(str.strip, text.split(",")):
+        key, equals, value = (part.strip() for part in item.partition("="))
+        key = key.replace("-", "_")
+        if not (key and equals and value):
+            raise InputError(f"options are written key=value, not {item!r}")
+        if key in options:
+            raise InputError(f"option {key!r} is given twice")
+        options[key] = parse_value(value)
+    return options
+
+
+def parse_value(text: str) -> Any:
+    """An int, a float or a bool if the text spells one, and otherwise the text."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _call(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    signature = inspect.signature(function)
+    if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
+        for key in options:
+            checks.choice("option", key, signature.parameters)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        raise InputError(str(error)) from None
+    return function(**options)
+
+
+def _import(name: str) -> ModuleType:
+    if not name.endswith(".py"):
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            raise InputError(str(error)) from None
+    path = Path(name).resolve()
+    if not path.is_file():
+        raise InputError(f"there is no file {name}")
+    if str(path) not in sys.modules:
+        found: Any = importlib.util.spec_from_file_location(str(path), path)
+        # Registered first, as dataclasses look their module up.
+        module = sys.modules[str(path)] = importlib.util.module_from_spec(found)
+        sys.path.append(str(path.parent))  # so that it can import its neighbours
+        try:
+            found.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[str(path)]
+            raise
+    return sys.modules[str(path)]
+
+
+@contextlib.contextmanager
+def _blaming(spec: str) -> Iterator[None]:
+    """Makes an error name the file or spec that it came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{spec}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{spec}: {error.strerror or error}") from None

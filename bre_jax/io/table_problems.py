@@ -1,0 +1,228 @@
+"""Problems whose truth is taken from a table of real observations."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bre_jax import checks
+from bre_jax.checks import InputError
+from bre_jax.io.tables import Table, read_table, refuse
+from bre_jax.problems.constructors import bernoulli_problem, linear_problem, resampled_problem
+from bre_jax.problems.model import MAX_ARMS, MAX_FEATURES
+from bre_jax.problems.problem import About, Problem
+
+Names = str | Sequence[str]
+Pairs = str | Sequence[str] | Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class TableOptions:
+    """The command's options for tables. Lists and mappings may be written as on its line."""
+
+    reward: str | None = None
+    features: Names = ()
+    arm: str | None = None
+    successes: str | None = None
+    trials: str | None = None
+    levels: Pairs = ()
+    where: Pairs = ()
+    each: str | None = None
+    truth: str | None = None
+    noise: float | None = None
+    minimize: bool = False
+
+    def __post_init__(self) -> None:
+        where = [self.where] if isinstance(self.where, str) else self.where  # values hold commas
+        vars(self).update(
+            features=_names(self.features),
+            levels=_pairs("--levels", self.levels),
+            where=_pairs("--where", where),
+        )
+        has_counts = self.successes is not None or self.trials is not None
+        if (self.reward is not None) + has_counts + bool(self.levels) != 1:
+            raise InputError(
+                "say what the table holds, with exactly one of --reward COL, "
+                "--successes COL --trials COL, or --levels COL=VALUE,..."
+            )
+        if has_counts and None in (self.successes, self.trials):
+            raise InputError("--successes and --trials go together")
+        if has_counts and self.noise is not None:
+            raise InputError("--noise does not apply to counts, whose noise follows from the rates")
+        if self.features and self.reward is None:
+            raise InputError("--features works only with --reward")
+        if self.reward is not None and not self.features and self.arm is None:
+            raise InputError("--reward needs --features or --arm, to tell the arms apart")
+        if self.truth is not None:
+            checks.choice("--truth", self.truth, ["fit", "measured"][not self.features :])
+
+    @property
+    def columns(self) -> list[str]:
+        single = self.reward, self.arm, self.successes, self.trials, self.each
+        return [*filter(None, single), *self.features, *self.levels, *self.where]
+
+
+def table_problems(path: Path, options: TableOptions) -> list[Problem]:
+    """One problem, or with `each` one for every group, in order of first appearance."""
+    table = read_table(path, options.columns)
+    for column in options.columns:
+        table.text(column)
+    filters = _pairs("--where", options.where)
+    for column, value in filters.items():
+        table = table.rows(_matches(table, column, value))
+    if options.each is None:
+        return [_problem(table, options, ", ".join(filters.values()))]
+
+    groups, problems = table.labels(options.each), []
+    for group in groups.unique():
+        try:
+            problems.append(_problem(table.rows(groups == group), options, group))
+        except InputError as error:
+            raise InputError(f"group {group!r}: {error}") from None
+    return problems
+
+
+def _problem(table: Table, options: TableOptions, group: str) -> Problem:
+    build = _from_votes if options.levels else _from_rewards if options.reward else _from_counts
+    problem, names, note = build(table, options)
+    notes = (f"{problem.model.arms:,} arms from {len(table.cells):,} rows; {note}",)
+    return problem.replace(about=About(group=group, arm_names=tuple(names), notes=notes))
+
+
+def _from_counts(table: Table, options: Any) -> tuple[Problem, list[str], str]:
+    successes, trials = table.counts(options.successes), table.counts(options.trials)
+    refuse(table.text(options.successes), successes > trials, "is more than the trials")
+    arms, names = _arms(table, options.arm)
+    tried = trials.groupby(arms)
+    refuse(table.text(options.trials), tried.transform("sum") == 0, "leaves an arm with no trials")
+    rates = (successes.groupby(arms).sum() / tried.sum()).to_numpy()
+    note = f"Bernoulli rates from {rates.min():.4g} to {rates.max():.4g}"
+    return bernoulli_problem(1 - rates if options.minimize else rates), names, note
+
+
+def _from_votes(table: Table, options: Any) -> tuple[Problem, list[str], str]:
+    try:
+        worth = np.array(list(options.levels.values()), float)
+    except ValueError as error:
+        raise InputError(f"--levels gives each column a number: {error}") from None
+    checks.require("--levels", worth, np.isfinite, "finite")
+    arms, names = _arms(table, options.arm)
+    votes = pd.concat([table.counts(level) for level in options.levels], axis=1)
+    no_votes = votes.sum(axis=1).groupby(arms).transform("sum") == 0
+    refuse(table.text(next(iter(options.levels))), no_votes, "belongs to an arm with no votes")
+    counts = votes.groupby(arms).sum().to_numpy()
+    rewards = [-worth if options.minimize else worth] * len(counts)
+    problem = resampled_problem(rewards, options.noise, counts=list(counts))
+    return problem, names, f"votes are resampled; {_noise_note(problem)}"
+
+
+def _from_rewards(table: Table, options: Any) -> tuple[Problem, list[str], str]:
+    rewards = table.numbers(options.reward).to_numpy() * (-1 if options.minimize else 1)
+    arms, names = _arms(table, options.arm)
+    features = None
+    if options.features:
+        design = _design(table, options.features)
+        if options.arm is None:
+            arms = pd.DataFrame(design).groupby(list(range(design.shape[1])), sort=False).ngroup()
+            arms = arms.to_numpy()
+        first = np.unique(arms, return_index=True)[1]
+        checks.count("the number of arms", len(first), most=MAX_ARMS)
+        features = design[first]
+        if options.arm is None:
+            cells = [table.text(column).to_numpy()[first] for column in options.features]
+            names = [", ".join(row) for row in zip(*cells, strict=True)]
+        else:
+            text = table.text(options.arm)
+            differs = pd.Series((design != features[arms]).any(axis=1), text.index)
+            refuse(text, differs, "names an arm whose earlier rows have other features")
+        if options.truth != "measured":
+            problem, note = _fitted(design, rewards, features, options.noise)
+            return problem, names, note
+
+    own = [group.to_numpy() for _, group in pd.Series(rewards).groupby(arms)]
+    problem = resampled_problem(own, options.noise, features=features)
+    return problem, names, f"rewards are resampled; {_noise_note(problem)}"
+
+
+def _fitted(
+    design: np.ndarray, rewards: np.ndarray, features: np.ndarray, noise: float | None
+) -> tuple[Problem, str]:
+    """The least-squares fit as the truth, with the residual deviation as its noise."""
+    scale = np.abs(design).max(axis=0)
+    scale[scale == 0] = 1
+    theta, _, rank, _ = np.linalg.lstsq(design / scale, rewards)
+    theta /= scale
+    residual = np.sum((rewards - design @ theta) ** 2)
+    total = np.sum((rewards - rewards.mean()) ** 2)
+    exact = len(rewards) <= rank or residual <= 1e-24 * np.sum(rewards**2)
+    if exact and noise is None:
+        raise InputError("the fit is exact, so the noise cannot be estimated: give --noise")
+    deviation = noise if exact else np.sqrt(residual / (len(rewards) - rank))
+    problem = linear_problem(features, theta, deviation)
+    fit = f"linear fit of rank {rank} with R² {1 if exact else 1 - residual / total:.3f}"
+    if noise is not None:
+        problem = problem.replace(model=linear_problem(features, theta, noise).model)
+    return problem, f"{fit}, simulated with noise {deviation:.4g}; {_noise_note(problem)}"
+
+
+def _design(table: Table, features: Sequence[str]) -> np.ndarray:
+    """An intercept, the numeric features, and a column for all but one level of each text one."""
+    columns = [np.ones((len(table.cells), 1))]
+    for name in features:
+        if table.is_numeric(name):
+            columns.append(table.numbers(name).to_numpy()[:, None])
+            continue
+        codes, levels = pd.factorize(table.labels(name))
+        if len(levels) > MAX_FEATURES:
+            raise InputError(
+                f"column {name!r} is text with {len(levels):,} values; the limit is {MAX_FEATURES}"
+            )
+        columns.append(codes[:, None] == np.arange(1, len(levels))[None])
+    checks.count("the number of features", sum(c.shape[1] for c in columns), most=MAX_FEATURES)
+    return np.hstack(columns)
+
+
+def _arms(table: Table, column: str | None) -> tuple[np.ndarray, list[str]]:
+    """Each row's arm number, and the arms' names. Without a column, each row is an arm."""
+    if column is None:
+        return np.arange(len(table.cells)), []
+    arms, names = pd.factorize(table.labels(column))
+    checks.count("the number of arms", len(names), most=MAX_ARMS)
+    return arms, list(names)
+
+
+def _matches(table: Table, column: str, value: str) -> pd.Series:
+    text = table.text(column)
+    keep = text == value
+    # 0.70 and 0.7 are one measurement, but 007 and 7 may be two names.
+    if table.is_numeric(column) and not (keep.any() and text.str.fullmatch(r"\w*").all()):
+        keep |= table.numbers(column) == pd.to_numeric(value, errors="coerce")
+    if not keep.any():
+        raise checks.unknown(f"value of column {column!r},", value, text.unique())
+    return keep
+
+
+def _noise_note(problem: Problem) -> str:
+    return f"the learner's σ is {problem.model.noise:.4g}"
+
+
+def _names(names: Names) -> list[str]:
+    names = names.split(",") if isinstance(names, str) else names
+    return [name.strip() for name in names if name.strip()]
+
+
+def _pairs(option: str, pairs: Pairs) -> dict[str, str]:
+    if isinstance(pairs, Mapping):
+        return {column: str(value) for column, value in pairs.items()}
+    parsed = {}
+    for pair in _names(pairs):
+        column, equals, value = (part.strip() for part in pair.partition("="))
+        if not (column and equals):
+            raise InputError(f"{option} takes COL=VALUE, not {pair!r}")
+        if column in parsed:
+            raise InputError(f"{option} names column {column!r} twice")
+        parsed[column] = value
+    return parsed

@@ -1,0 +1,162 @@
+"""Tables as people save them, read as text and turned into numbers only where asked."""
+
+import csv
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bre_jax import checks
+from bre_jax.checks import InputError
+
+MAX_BYTES = 2**28
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50  # lines from the top
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+(?:[{decimal}]\d*)?"
+_SPACES = " \u00a0\u202f'’"
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Cells as stripped text. The index is each row's line in the file."""
+
+    cells: pd.DataFrame
+    separator: str = ","
+
+    def text(self, name: str) -> pd.Series:
+        """A column, whatever the letter case and spacing of its header."""
+        headers = list(self.cells.columns)
+        found = [i for i, header in enumerate(headers) if header == name.strip()]
+        found = found or [i for i, header in enumerate(headers) if _fold(header) == _fold(name)]
+        if not found:
+            raise checks.unknown("column", name, list(filter(None, headers)))
+        if len(found) > 1:
+            raise InputError(f"{len(found)} columns are called {name!r}; rename all but one")
+        return self.cells.iloc[:, found[0]]
+
+    def labels(self, name: str) -> pd.Series:
+        """A column of names, none of them empty."""
+        text = self.text(name)
+        refuse(text, text == "", "is empty")
+        return text
+
+    def numbers(self, name: str) -> pd.Series:
+        """A column of finite numbers."""
+        text, values = self.text(name), self._parse(name)
+        refuse(text, text == "", "is empty")
+        refuse(text, ~np.isfinite(values), "is not a finite number")
+        return values
+
+    def counts(self, name: str) -> pd.Series:
+        values = self.numbers(name)
+        refuse(self.text(name), (values < 0) | (values % 1 != 0), "is not a count")
+        return values
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether most of a column's distinct values are numbers, so that the rest are slips."""
+        text = self.text(name)
+        distinct = ~text.duplicated() & ~text.str.lower().isin(_BLANKS)
+        return bool(self._parse(name)[distinct].notna().mean() > 0.5)
+
+    def rows(self, keep: pd.Series) -> "Table":
+        return dataclasses.replace(self, cells=self.cells[keep])
+
+    def _parse(self, name: str) -> pd.Series:
+        """A column in the decimal convention that fits it; NaN where a cell is no number."""
+        text = self.text(name).str.replace("\u2212", "-")
+        point, comma = _read_numbers(text, ".", ","), _read_numbers(text, ",", ".")
+        if point.count() != comma.count():
+            return point if point.count() > comma.count() else comma
+        differ = point.notna() & comma.notna() & (point != comma)
+        # Between commas or tabs, 1.234 is a decimal. Anywhere, 1,234 could be either.
+        if self.separator != ";":
+            differ &= text.str.contains(",")
+        refuse(text, differ, "could be a decimal or thousands; write it without the separator, "
+               "or with more or fewer decimals")  # fmt: skip
+        return point
+
+
+def read_table(path: Path, wanted: Sequence[str]) -> Table:
+    """The table in a file. Its header is the first line that has the most `wanted` columns."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
+    table = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_text(path, wanted)
+    table = table.rows((table.cells != "").any(axis=1))
+    if table.cells.empty:
+        raise InputError("the table has no rows")
+    return table
+
+
+def refuse(column: pd.Series, bad: pd.Series, reason: str) -> None:
+    """Raises an error about the first bad cell, if there is one."""
+    if bad.any():
+        row = bad.idxmax()
+        value = f"{column[row]!r:.60}" if column[row] != "" else "the cell"
+        others = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
+        raise InputError(f"row {row}, column {column.name!r}: {value} {reason}{others}")
+
+
+def _read_parquet(path: Path) -> Table:
+    try:
+        frame = pd.read_parquet(path)
+    except ValueError as error:
+        raise InputError(f"not a Parquet file: {error}") from None
+    frame = frame.reset_index(drop=frame.index.names == [None]).rename(columns=str)
+    cells = frame.astype(object).where(frame.notna(), "").map(lambda cell: str(cell).strip())
+    return Table(cells.set_axis(range(1, len(cells) + 1)))
+
+
+def _read_text(path: Path, wanted: Sequence[str]) -> Table:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = file.readlines()
+    except UnicodeDecodeError:
+        raise InputError("the file is not UTF-8 text; save it as CSV UTF-8") from None
+    try:
+        top, separator = _find_header(lines, wanted)
+        reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
+        rows = {top + reader.line_num: [cell.strip() for cell in row] for row in reader}
+    except csv.Error as error:
+        raise InputError(f"row {top + reader.line_num}: {error}; check the quotes") from None
+
+    header = rows.pop(min(rows))
+    for line, row in rows.items():
+        if any(row[len(header) :]):
+            raise InputError(
+                f"row {line} has {len(row)} cells, but the header has {len(header)}; "
+                f"a cell that holds {separator!r} needs quotes"
+            )
+        row[:] = (row + [""] * len(header))[: len(header)]
+    return Table(pd.DataFrame(list(rows.values()), list(rows), header, dtype=object), separator)
+
+
+def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str]:
+    names = set(map(_fold, wanted))
+
+    def merit(candidate: tuple[int, str]) -> tuple[int, int]:
+        cells = [cell.strip().strip('"') for cell in lines[candidate[0]].split(candidate[1])]
+        matches = len(names & set(map(_fold, cells)))
+        return matches, sum(map(bool, cells)) * (not matches)
+
+    tops = [i for i, line in enumerate(lines[:_HEADER_WITHIN]) if line.strip()]
+    if not tops:
+        raise InputError("the file is empty")
+    return max(((top, separator) for top in tops for separator in _SEPARATORS), key=merit)
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def _read_numbers(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
+    marks = thousands + _SPACES
+    grouped = text.str.fullmatch(_GROUPED.format(marks=marks, decimal=decimal))
+    bare = text.where(~grouped, text.str.replace(f"[{marks}]", "", regex=True))
+    bare = bare.where(~bare.str.contains(thousands, regex=False), "").str.replace(decimal, ".")
+    return bare.where(bare.str.fullmatch(_PLAIN), "nan").astype(float)

@@ -1,0 +1,42 @@
+"""A progress bar on standard error."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from bre_jax.engine.schedule import Block
+from bre_jax.simulation.table import plain
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, runs: int, show: bool | None) -> Iterator[Callable[[Block], None]]:
+    """Yields the function that takes each block's news. By default only terminals get a bar."""
+    console = Console(stderr=True, force_terminal=show or None)
+    if not (console.is_terminal if show is None else show):
+        yield lambda block: None
+        return
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[ended]:,}/{task.total:,} runs"),
+        TimeRemainingColumn(),
+    )
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(plain(label), total=runs, ended=0)
+        ended = ended_pulls = 0
+
+        def report(block: Block) -> None:
+            nonlocal ended, ended_pulls
+            if block.outcomes is not None:
+                ended += len(block.numbers)
+                ended_pulls += int(block.outcomes.pulls.sum())
+            # The runs that ended are the short ones, so the others' pulls count towards the mean.
+            under_way = block.pulls_under_way
+            mean = (ended_pulls + under_way.sum()) / ended if ended else np.inf
+            shares = under_way / np.maximum(max(mean, 1), 1.1 * under_way)
+            bar.update(task, completed=ended + shares.sum(), ended=ended)
+
+        yield report
