@@ -94,10 +94,8 @@ class Dueling(Algorithm):
 
     def noise(self, task: Task, key: Array, ticks: int) -> Any:
         posterior, shape = self._shapes(task), (ticks, self.request_size(task)[0])
-        return tuple(
-            duel.noise(posterior, jax.random.fold_in(key, index), shape)
-            for index, duel in enumerate(self._duels)
-        )
+        keys = [key] if len(self._duels) == 1 else [jax.random.fold_in(key, i) for i in range(2)]
+        return tuple(d.noise(posterior, k, shape) for d, k in zip(self._duels, keys, strict=True))
 
     def propose(self, task: Task, state: DuelingState, noise: Any) -> tuple[DuelingState, Request]:
         slots, _ = self.request_size(task)

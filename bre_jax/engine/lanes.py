@@ -1,7 +1,7 @@
 """Many runs side by side on every device: the compiled half of the engine.
 
-A lane holds one run at a time. Between calls, every array has the lanes on its first axis, and
-each device owns an equal stretch of them. No device talks to another.
+Between calls, every array has a row for each run under way, and each device owns an equal stretch
+of the rows. For a block of pages it puts some of them on its lanes. No device talks to another.
 """
 
 import functools
@@ -20,7 +20,7 @@ from bre_jax.engine.lanewise import lanewise
 from bre_jax.engine.run import Outcome, Run, Simulator, Status
 from bre_jax.numerics import SHORT, tree_where
 
-EMPTY = -1  # the run number of a lane with nothing to do
+EMPTY = -1  # the run number of an unused row
 
 _CPU_CACHE_BYTES = 2**20  # for one core's lanes
 _CPU_LANES = 248  # not 256: rows a power of two apart evict each other from the cache
@@ -30,12 +30,12 @@ _MAX_BYTES = 2**32  # for one device's lanes, however many are asked for
 
 
 class Lanes:
-    """The runs under way. `numbers` says which run each lane holds, as (devices, width)."""
+    """The runs under way. `numbers` says which run each row holds, as (devices, rows)."""
 
     def __init__(
-        self, simulator: Simulator, key: Array, devices: Sequence[Any], width: int
+        self, simulator: Simulator, key: Array, devices: Sequence[Any], rows: int
     ) -> None:
-        self.numbers = np.full((len(devices), width), EMPTY, np.int32)
+        self.numbers = np.full((len(devices), rows), EMPTY, np.int32)
         self.compile_seconds = 0.0
         self._mesh = Mesh(np.array(devices), ("lanes",))
         self._shared = jax.device_put((simulator, key), NamedSharding(self._mesh, PartitionSpec()))
@@ -43,14 +43,14 @@ class Lanes:
         self._runs = jax.tree.map(self._blank, jax.eval_shape(_first_run, simulator, key))
 
     def exchange(self, numbers: np.ndarray) -> Outcome:
-        """Gives the lanes these runs, and returns the outcomes of those that they held."""
+        """Gives the rows these runs, and returns the outcomes of those that they held."""
         arguments = self.numbers.ravel(), numbers.ravel(), self._runs
         self._runs, outcomes = self._call(_exchange, (), arguments)
         self.numbers = numbers
         return jax.device_get(outcomes)
 
     def advance(self, pages: int, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Turns pages on the `chosen` lanes of each device. Returns all lanes' status and pulls."""
+        """Turns pages on the `chosen` rows of each device. Returns all rows' status and pulls."""
         arguments = self.numbers.ravel(), chosen.astype(np.int32).ravel(), self._runs
         self._runs = self._call(_advance, (np.int32(pages),), arguments)
         status, pulls = jax.device_get((self._runs.status, self._runs.pulls))
@@ -79,7 +79,7 @@ def lanes_per_device(simulator: Simulator, key: Array, platform: str, wanted: in
     cover = jax.eval_shape(_half_spaces, simulator, key)
     # A tick's temporaries are a few times its state, and a few numbers for each half-space.
     working = 4 * _bytes(run) + 32 * cover.size
-    memory = working + 2 * _bytes(page)
+    memory = working + 8 * _bytes(run) + 2 * _bytes(page)
     if wanted is None and platform == "cpu":
         fitting = min(_CPU_CACHE_BYTES // working, _CPU_LANES, _ACCELERATOR_BYTES // memory)
         wanted = max(1, fitting if fitting < 8 else fitting // 8 * 8)
@@ -132,9 +132,8 @@ def _exchange(shared: Any, old: Array, new: Array, runs: Run) -> tuple[Run, Outc
 
 def _advance(shared: Any, numbers: Array, chosen: Array, runs: Run, *, platform: str) -> Run:
     simulator, key, pages = shared
-    everyone = len(chosen) == len(numbers)
-    active = runs if everyone else jax.tree.map(lambda x: x[chosen], runs)
-    cases = _cases(simulator, key, numbers if everyone else numbers[chosen])
+    numbers, active = jax.tree.map(lambda x: x[chosen], (numbers, runs))
+    cases = _cases(simulator, key, numbers)
 
     if platform == "cpu" and runs.arm_pulls.shape[1] <= SHORT:
         axis, turn = -1, functools.partial(simulator.turn_page, lift=lanewise)
@@ -147,7 +146,7 @@ def _advance(shared: Any, numbers: Array, chosen: Array, runs: Run, *, platform:
         (jnp.int32(0), active),
     )
     active = jax.tree.map(lambda x: jnp.moveaxis(x, axis, 0), active)
-    return active if everyone else jax.tree.map(lambda x, y: x.at[chosen].set(y), runs, active)
+    return jax.tree.map(lambda x, y: x.at[chosen].set(y), runs, active)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ for one lane and replays it on all, with a rule of its own for the common operat
 for the rest. It changes the speed and nothing else.
 """
 
+import collections
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -28,8 +29,8 @@ _FUSED = (_ELEMENTWISE - _COSTLY) | {"broadcast_in_dim", "reshape", "slice", "sq
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
-# XLA fuses a chain of cheap operations into each user and runs it again for every element that
-# the result is broadcast to. Past this many operations in all, storing the result is faster.
+# XLA repeats a chain of cheap operations in each of its users, and for every element that the
+# result is broadcast to. Past this many operations in all, storing the result is faster.
 _MOST_REPEATED = 24
 
 
@@ -44,9 +45,8 @@ class _Value(NamedTuple):
         axes = [*axes, len(shape)] if self.laned else list(axes)
         return lax.broadcast_in_dim(self.array, (*shape, lanes), axes)
 
-    def stored_for(self, size: int) -> "_Value":
-        """The value, computed once if it is about to be broadcast to `size` elements."""
-        repeats = size // max(jnp.size(self.array), 1)
+    def stored_for(self, repeats: int) -> "_Value":
+        """The value, computed once if that is faster than computing it `repeats` times."""
         if self.chain * (repeats - 1) <= _MOST_REPEATED:
             return self
         # A reduction stops the fusion. So would optimization_barrier, but not on jax 0.10.
@@ -74,13 +74,17 @@ def _replay(program: Any, inputs: list[_Value], lanes: int) -> list[_Value]:
     known = dict(zip(jaxpr.invars, inputs, strict=True))
     known.update(zip(jaxpr.constvars, (_Value(c, False) for c in program.consts), strict=True))
 
+    users = collections.Counter(id(v) for equation in jaxpr.eqns for v in equation.invars)
+
     def read(variable: Any) -> _Value:
         is_literal = isinstance(variable, core.Literal)
         return _Value(variable.val, False) if is_literal else known[variable]
 
     for equation in jaxpr.eqns:
         outputs = _apply(equation, [read(variable) for variable in equation.invars], lanes)
-        known.update(zip(equation.outvars, outputs, strict=True))
+        for variable, value in zip(equation.outvars, outputs, strict=True):
+            # Sharing a scalar is nearly free. A whole array would have to go through memory.
+            known[variable] = value.stored_for(users[id(variable)] if variable.aval.size == 1 else 1)
     return [read(variable) for variable in jaxpr.outvars]
 
 
@@ -91,7 +95,8 @@ def _apply(equation: Any, inputs: list[_Value], lanes: int) -> list[_Value]:
     bind = functools.partial(primitive.bind, **params)
     laned, chain = any(value.laned for value in inputs), 0
     if laned and _fuses(equation):
-        inputs = [value.stored_for(equation.outvars[0].aval.size * lanes) for value in inputs]
+        size = equation.outvars[0].aval.size * lanes
+        inputs = [value.stored_for(size // max(jnp.size(value.array), 1)) for value in inputs]
         chain = sum(value.chain for value in inputs) + (primitive.name in _ELEMENTWISE)
     result = _by_rule(equation, bind, inputs, lanes) if laned else bind(*(v.array for v in inputs))
     if result is None:

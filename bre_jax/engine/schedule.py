@@ -3,6 +3,7 @@
 Nothing decided here changes a result, so it is free to go by the clock.
 """
 
+import operator
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from bre_jax.engine.lanes import EMPTY, Lanes
 from bre_jax.engine.run import Outcome, Status
 
 _BLOCK_SECONDS = 0.1  # between looks at the lanes, at most; also how soon Ctrl-C is heard
-_SHRINK = 8  # the last few runs go on in a batch this many times narrower
+RUNS_PER_LANE = 4  # held on a device, of which one is at work
+_SHRINK = 4  # the last few runs go on in a batch this many times narrower
 _PATIENCE_SECONDS = 2.0  # but only after this long, since that batch has to be compiled
 
 
@@ -26,9 +28,12 @@ class Block(NamedTuple):
     pulls_under_way: np.ndarray  # of each run that goes on
 
 
-def blocks(lanes: Lanes, runs: int) -> Iterator[Block]:
-    """Runs 0 to `runs` - 1, refilling each lane as its run ends."""
-    devices, width = lanes.numbers.shape
+def blocks(lanes: Lanes, width: int, runs: int) -> Iterator[Block]:
+    """Runs 0 to `runs` - 1, with `width` of them at work on each device at a time.
+
+    The devices hold more runs than that, and each block goes to those that have had the least.
+    So a long run is under way early, and does not hold up the end with the other lanes idle.
+    """
     waiting = iter(range(runs))
 
     def refill(free: np.ndarray) -> Outcome:
@@ -38,28 +43,34 @@ def blocks(lanes: Lanes, runs: int) -> Iterator[Block]:
         return lanes.exchange(numbers)
 
     refill(lanes.numbers == EMPTY)
-    pages, thin_seconds = 1, 0.0
-    while (live := lanes.numbers != EMPTY).any():
-        chosen = np.tile(np.arange(width), (devices, 1))
+    live = lanes.numbers != EMPTY
+    pulls = np.zeros(live.shape, np.int32)
+    pages, thin_seconds, unreported_seconds = 1, 0.0, 0.0
+    while live.any():
         narrow = -(-width // _SHRINK)
-        thin = live.sum(axis=1).max() <= narrow < width
-        if thin and thin_seconds > _PATIENCE_SECONDS:
-            chosen = np.argsort(~live, axis=1, kind="stable")[:, :narrow]
+        thin = live.sum(axis=1).max() <= narrow
+        busy = narrow if thin and thin_seconds > _PATIENCE_SECONDS else width
+        chosen = np.lexsort((pulls, ~live))[:, :busy]
 
         began = time.perf_counter() - lanes.compile_seconds
         status, pulls = lanes.advance(pages, chosen)
         seconds = time.perf_counter() - lanes.compile_seconds - began
         thin_seconds += seconds * thin
+        unreported_seconds += seconds
+        was_live, live = live, status == Status.RUNNING
+        pages = _next_pages(pages, (was_live & ~live).sum() / chosen.size, seconds)
 
-        ended = live & (status != Status.RUNNING)
-        numbers, outcomes = lanes.numbers[ended], None
-        if ended.any():
-            outcomes = jax.tree.map(lambda rows, e=ended: rows[e.ravel()], refill(ended))
-        yield Block(numbers, outcomes, pulls[live & ~ended])
+        ended = ~live & (lanes.numbers != EMPTY)
+        if live.sum(axis=1).min() < width or unreported_seconds > _BLOCK_SECONDS:
+            numbers, outcomes, unreported_seconds = lanes.numbers[ended], None, 0.0
+            if ended.any():
+                outcomes = jax.tree.map(operator.itemgetter(ended.ravel()), refill(ended))
+            yield Block(numbers, outcomes, pulls[live])
+            live, pulls = lanes.numbers != EMPTY, np.where(ended, 0, pulls)
 
-        # A lane idles from the end of its run to the end of the block.
-        share = ended.sum() / ended.size
-        if share > 1 / 8 or seconds > 2 * _BLOCK_SECONDS:
-            pages = max(pages // 2, 1)
-        elif share < 1 / 24 and seconds < _BLOCK_SECONDS:
-            pages = min(pages * 2, 2**20)
+
+def _next_pages(pages: int, share_ended: float, seconds: float) -> int:
+    """Long blocks spare the host, but a lane idles from its run's end to the block's."""
+    if share_ended > 1 / 8 or seconds > _BLOCK_SECONDS:
+        return max(pages // 2, 1)
+    return min(pages * 2, 2**20) if share_ended < 1 / 24 and seconds < _BLOCK_SECONDS / 2 else pages

@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bre_jax.numerics import cast_floats, coarse, one_hot, pick
+from bre_jax.parts import static
 from bre_jax.posteriors.posterior import Independent, Posterior
 from bre_jax.problems.covers import Cover
 from bre_jax.problems.model import Model
@@ -70,6 +71,8 @@ class LinearGaussian(Gaussian):
     Products are written as sums, which fuse and are exact where a matmul would round to TF32.
     """
 
+    has_duplicates: bool = static(default=True)
+
     @property
     def variance(self) -> Array:
         return (self.root**2).sum(axis=0)
@@ -82,6 +85,8 @@ class LinearGaussian(Gaussian):
 
     def gain_variances(self, cover: Cover) -> Array:
         variances = (cover.gains(self.root) ** 2).sum(axis=0)
+        if not self.has_duplicates:
+            return variances
         round_off = float(jnp.finfo(variances.dtype).eps) ** 1.5 * cover.variances(self.variance)
         return jnp.where(variances > round_off, variances, 0)
 
@@ -111,6 +116,8 @@ def gaussian_posterior(model: Model) -> Gaussian:
     else:
         mean = jnp.einsum("nd,d->n", model.features, prior.mean, precision="highest")
         root = jnp.einsum("nd,dr->rn", model.features, prior.root, precision="highest")
-    kind = IndependentGaussian if span is None else LinearGaussian
     counts = jnp.zeros(model.arms, jnp.int32)
-    return kind(mean, root, noise**2, counts, owed, information=jnp.zeros((), noise.dtype))
+    fields = mean, root, noise**2, counts, owed, jnp.zeros((), noise.dtype)
+    if span is None:
+        return IndependentGaussian(*fields)
+    return LinearGaussian(*fields, model.has_duplicates)

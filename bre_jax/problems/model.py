@@ -32,6 +32,7 @@ class Model(Part):
         prior: None for the scale-free start.
         norm_bound: a bound on the distance from the prior's mean to θ*, if the learner has one.
         family: "gaussian" or "bernoulli".
+        has_duplicates: whether two arms may have the same features.
     """
 
     arms: int = static()
@@ -41,6 +42,7 @@ class Model(Part):
     prior: Prior | None
     norm_bound: Array | None
     family: str
+    has_duplicates: bool = static(default=False)
 
 
 def make_model(
@@ -72,7 +74,8 @@ def make_model(
     checks.count("the number of features", features.shape[1], most=MAX_FEATURES)
     if not checks.is_traced(features) and not features.any():
         raise InputError("features are all zero, so no arm can differ from another")
-    return Model(arms, noise, features, span_of(features), prior, norm_bound, family)
+    duplicates = checks.is_traced(features) or len(np.unique(features, axis=0)) < arms
+    return Model(arms, noise, features, span_of(features), prior, norm_bound, family, duplicates)
 
 
 def _make_prior(prior: Any, dimension: int, dtype: Any, independent: bool) -> Prior:

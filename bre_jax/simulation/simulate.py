@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
 import jax
@@ -12,7 +12,7 @@ from bre_jax import checks
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.engine.lanes import Lanes, lanes_per_device
 from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Simulator, Status, seed_key
-from bre_jax.engine.schedule import blocks
+from bre_jax.engine.schedule import RUNS_PER_LANE, Block, blocks
 from bre_jax.problems.problem import About, Problem, as_source
 from bre_jax.simulation.preflight import preflight
 from bre_jax.simulation.progress import progress_bar
@@ -57,7 +57,7 @@ def simulate(  # type: ignore[misc]
             either, which gives a list of results.
         max_pulls: a run that wants more is cut off, and answers with what it has.
         dtype: "float64", "float32", or "auto", which is float64 except on a TPU.
-        lanes: the runs under way at once, over all devices; by default what suits the device.
+        lanes: the runs at work at once, over all devices; by default what suits the device.
         devices: JAX devices, or how many to use; by default all local ones.
         progress: whether to draw a bar on standard error; by default if that is a terminal.
     """
@@ -87,10 +87,11 @@ def simulate(  # type: ignore[misc]
         chosen = chosen[: min(runs, wanted or runs)]
         wanted = None if wanted is None else min(wanted, runs + len(chosen) - 1) // len(chosen)
         width = lanes_per_device(simulator, key, chosen[0].platform, wanted)
-        pool = Lanes(simulator, key, chosen, min(width, -(-runs // len(chosen))))
+        share = -(-runs // len(chosen))
+        pool = Lanes(simulator, key, chosen, min(RUNS_PER_LANE * width, share))
         name = algorithm.name or type(algorithm).__name__
         prepared = time.perf_counter()
-        interrupted = _fill(table, pool, name, progress)
+        interrupted = _fill(table, blocks(pool, min(width, share), runs), name, progress)
 
     ended = table.status != Status.RUNNING
     rows = Outcome(*(column[ended] for column in table)) if interrupted else table
@@ -128,12 +129,11 @@ def local_devices(devices: int | Sequence[Any] | None = None) -> list[Any]:
     return available[: checks.count("devices", wanted, most=len(available))]
 
 
-def _fill(table: Outcome, pool: Lanes, label: str, progress: bool | None) -> bool:
-    """Simulates a run for each row of the table. Returns whether Ctrl-C ended that early."""
-    runs = len(table.status)
+def _fill(table: Outcome, news: Iterator[Block], label: str, progress: bool | None) -> bool:
+    """Writes each run into its row of the table. Returns whether Ctrl-C ended that early."""
     try:
-        with progress_bar(label, runs, progress) as report:
-            for block in blocks(pool, runs):
+        with progress_bar(label, len(table.status), progress) as report:
+            for block in news:
                 if block.outcomes is not None:
                     # Backwards, so that the status marks a row as done only once it is whole.
                     for column, rows in zip(table[::-1], block.outcomes[::-1], strict=True):
