@@ -1,7 +1,7 @@
 """The base class of everything interchangeable: a frozen dataclass that is a pytree."""
 
 import dataclasses
-from typing import Any, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 
@@ -18,6 +18,8 @@ class Part:
     Numbers, arrays and other parts are traced, so changing them does not recompile. Strings,
     plain functions and fields declared with `static` belong to the tree's structure.
     """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False)(cls)

@@ -15,7 +15,7 @@ from jax import Array, lax
 from bre_jax import checks, noise
 from bre_jax.algorithms import skip
 from bre_jax.algorithms.duel import Duel, Question, Verdict
-from bre_jax.numerics import argmax, beats, cast_floats, coarse, pick, tree_where
+from bre_jax.numerics import argmax, beats, coarse, pick, tree_where
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task
 from bre_jax.problems.targets import Target
@@ -163,9 +163,8 @@ def monte_carlo_check(
 ) -> Verdict:
     """One whole round of BRE's stopping check: it ends in a stop or with a challenger."""
     duel = Resample(sampler=sampler)
-    question = Question(
-        target, *cast_floats((delta * 1.0, epsilon * 1.0), posterior.mean.dtype), None
-    )
+    delta, epsilon = (jnp.asarray(value, posterior.mean.dtype) for value in (delta, epsilon))
+    question = Question(target, delta, epsilon, ties=None)
 
     def attempt(carry: Any) -> Any:
         tries, state, _ = carry

@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> None:
     catalogue = {
-        title: {name: _entry(function) for name, function in known.items()}
-        for title, known in {"problems": PROBLEMS, "algorithms": ALGORITHMS}.items()
+        "problems": {name: _entry(function) for name, function in PROBLEMS.items()},
+        "algorithms": {name: _entry(function) for name, function in ALGORITHMS.items()},
     }
     if options.json:
         print(json.dumps(catalogue, indent=2))

@@ -32,9 +32,7 @@ _MAX_BYTES = 2**32  # for one device's lanes, however many are asked for
 class Lanes:
     """The runs under way. `numbers` says which run each row holds, as (devices, rows)."""
 
-    def __init__(
-        self, simulator: Simulator, key: Array, devices: Sequence[Any], rows: int
-    ) -> None:
+    def __init__(self, simulator: Simulator, key: Array, devices: Sequence[Any], rows: int) -> None:
         self.numbers = np.full((len(devices), rows), EMPTY, np.int32)
         self.compile_seconds = 0.0
         self._mesh = Mesh(np.array(devices), ("lanes",))

@@ -16,11 +16,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
 
-_ELEMENTWISE = frozenset(
-    """abs add and bitcast_convert_type ceil clamp convert_element_type div eq erf_inv exp floor ge
-    gt integer_pow is_finite le log log1p lt max min mul ne neg not or rem rsqrt select_n
-    shift_left shift_right_arithmetic shift_right_logical sign sqrt square sub xor""".split()
-)
+_ELEMENTWISE = {
+    *("abs", "add", "div", "integer_pow", "max", "min", "mul", "neg", "rem", "square", "sub"),
+    *("ceil", "clamp", "erf_inv", "exp", "floor", "log", "log1p", "rsqrt", "sign", "sqrt"),
+    *("and", "eq", "ge", "gt", "is_finite", "le", "lt", "ne", "not", "or", "select_n", "xor"),
+    *("convert_element_type", "shift_left", "shift_right_arithmetic", "shift_right_logical"),
+}
 _REDUCTIONS = {"reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_sum"}
 # These name the axes that they work on, so one more axis at the end does not disturb them.
 _AXISWISE = _REDUCTIONS | {"concatenate", "squeeze", "stack"}
@@ -64,7 +65,7 @@ def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
         values = _replay(program, [_Value(leaf, True) for leaf in leaves], lanes)
         shapes, structure = jax.tree.flatten(shapes)
         pairs = zip(values, shapes, strict=True)
-        return structure.unflatten(value.spread(like.shape, lanes) for value, like in pairs)
+        return jax.tree.unflatten(structure, [value.spread(x.shape, lanes) for value, x in pairs])
 
     return mapped
 
@@ -84,7 +85,9 @@ def _replay(program: Any, inputs: list[_Value], lanes: int) -> list[_Value]:
         outputs = _apply(equation, [read(variable) for variable in equation.invars], lanes)
         for variable, value in zip(equation.outvars, outputs, strict=True):
             # Sharing a scalar is nearly free. A whole array would have to go through memory.
-            known[variable] = value.stored_for(users[id(variable)] if variable.aval.size == 1 else 1)
+            known[variable] = value.stored_for(
+                users[id(variable)] if variable.aval.size == 1 else 1
+            )
     return [read(variable) for variable in jaxpr.outvars]
 
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
@@ -39,12 +38,12 @@ class Status(enum.IntEnum):
 class Outcome(NamedTuple):
     """A finished run. A failed one has the answer -1 and the regret NaN, and is not correct."""
 
-    status: Array  # a Status
-    pulls: Array
-    arm_pulls: Array  # (N,)
-    answer: Array  # (K,) sorted arm numbers
-    regret: Array  # how far the answer's true value falls short of the best
-    correct: Array  # whether that is at most ε
+    status: Any  # a Status
+    pulls: Any
+    arm_pulls: Any  # (N,)
+    answer: Any  # (K,) sorted arm numbers
+    regret: Any  # how far the answer's true value falls short of the best
+    correct: Any  # whether that is at most ε
 
 
 class Run(NamedTuple):
@@ -70,7 +69,7 @@ class Simulator(NamedTuple):
 
     source: Source
     algorithm: Algorithm
-    max_pulls: Array
+    max_pulls: Any
 
     def case(self, key: Array) -> Case:
         return Case(key, self.source.draw(jax.random.fold_in(key, _PROBLEM)))
@@ -177,7 +176,7 @@ def _tally(request: Request, arms: int) -> Array:
 def seed_key(seed: int) -> Array:
     seed = checks.count("seed", seed, least=0, most=2**64 - 1)
     # Built from its two words, since without x64 `jax.random.key` drops the upper one.
-    words = np.array(divmod(seed, 2**32), np.uint32)
+    words = jnp.array(divmod(seed, 2**32), jnp.uint32)
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 

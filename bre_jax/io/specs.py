@@ -22,6 +22,7 @@ from bre_jax.problems.targets import TopK
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
+_SETTINGS = ("delta", "epsilon", "budget", "batch")
 _OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>[^\W\d]\w*)(?::(?P<options>.*))?")
 
 
@@ -34,9 +35,11 @@ def load_algorithm(spec: str, **settings: Any) -> Algorithm:
     with _blaming(spec):
         later = {**settings, **options}
         if callable(found) and not isinstance(found, Algorithm):
+            # A setting that the function does not name is applied to what it returns.
             named = inspect.signature(found).parameters
-            later = {key: value for key, value in settings.items() if key not in {*named, *options}}
-            found = _call(found, {key: settings[key] for key in settings.keys() & named} | options)
+            arguments = {k: v for k, v in later.items() if k in named or k not in _SETTINGS}
+            later = {key: later[key] for key in later.keys() - arguments}
+            found = _call(found, arguments)
         if not isinstance(found, Algorithm):
             raise InputError(f"expected an algorithm, but got {type(found).__name__}")
         for key in later:

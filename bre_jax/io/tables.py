@@ -118,10 +118,12 @@ def _read_text(path: Path, wanted: Sequence[str]) -> Table:
             lines = file.readlines()
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as CSV UTF-8") from None
+    top, separator = _find_header(lines, wanted)
+    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
+    rows = {}
     try:
-        top, separator = _find_header(lines, wanted)
-        reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
-        rows = {top + reader.line_num: [cell.strip() for cell in row] for row in reader}
+        for row in reader:
+            rows[top + reader.line_num] = [cell.strip() for cell in row]
     except csv.Error as error:
         raise InputError(f"row {top + reader.line_num}: {error}; check the quotes") from None
 

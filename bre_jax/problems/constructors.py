@@ -137,13 +137,7 @@ def resampled_problem(
     arms = len(means if features is None else features)
     model = make_model(arms, float, noise=noise, features=features, prior=prior)
 
-    records = np.array([seen.sum() for seen in weights], np.int32)
-    first: Any = np.cumsum(records, dtype=np.int32) - records
-    ends: Any = np.cumsum(np.concatenate(weights), dtype=np.int32)
-    environment = ResampledRewards(
-        means, first, records, np.concatenate(rewards, dtype=float), ends
-    )
-    return Problem(model, TopK(k), environment)
+    return Problem(model, TopK(k), ResampledRewards.of(means, rewards, weights))
 
 
 def _record_counts(rewards: list[Any], counts: Sequence[Any] | None) -> list[Any]:

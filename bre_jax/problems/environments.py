@@ -1,8 +1,9 @@
 """The truth that answers pulls. Only the simulator sees it."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bre_jax import noise
@@ -70,6 +71,15 @@ class ResampledRewards(Environment):
     records: Array  # (N,) how many each arm has
     values: Array  # (V,) the merged rewards
     ends: Array  # (V,) the place in the list after each of them
+
+    @classmethod
+    def of(cls, means: Any, rewards: list[Any], counts: list[Any]) -> Self:
+        """From each arm's rewards, and how often each of those was recorded."""
+        records = np.array([row.sum() for row in counts], np.int32)
+        first = np.cumsum(records, dtype=np.int32) - records
+        ends = np.cumsum(np.concatenate(counts), dtype=np.int32)
+        arrays: Any = first, records, np.concatenate(rewards, dtype=float), ends
+        return cls(means, *arrays)
 
     def quantile(self, arms: Array, level: Array) -> Array:
         records = pick(self.records, arms)

@@ -38,7 +38,7 @@ def simulate(problem: ProblemLike, algorithm: Algorithm, *args: Any, **options: 
 def simulate(
     problem: Sequence[ProblemLike], algorithm: Algorithm, *args: Any, **options: Any
 ) -> list[Results]: ...
-def simulate(  # type: ignore[misc]
+def simulate(
     problem: ProblemLike | Sequence[ProblemLike],
     algorithm: Algorithm,
     runs: int = 1000,

@@ -1,0 +1,50 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+# Set before JAX starts, and inherited by parallel workers and by the commands that tests launch.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
+os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
+
+import jax
+
+from bre_jax.cli.main import main
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def data():
+    if not DATA.is_dir():
+        pytest.skip("the real tables are not in ../shared/data")
+    return DATA
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `bre-jax` in this process, and returns its exit code, output and messages."""
+
+    def run(*arguments):
+        code = main(list(map(str, arguments)))
+        return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def run_json(command):
+    def run(*arguments):
+        code, out, err = command("run", *arguments, "--json")
+        assert code == 0, err
+        return json.loads(out)
+
+    return run

@@ -1,0 +1,21 @@
+"""What a user would write outside the package."""
+
+import bre_jax as bre
+
+
+def variance_left(model, posterior, contrast):
+    """Eq 22: the less variance a pull leaves in the leader's lead, the better."""
+    covariance = posterior.covariance(contrast)
+    return covariance**2 / (posterior.variance + posterior.noise_variance)
+
+
+def greedy(draws=None):
+    return bre.Dueling(bre.Resample(draws), variance_left)
+
+
+ready_made = bre.Dueling(bre.Gap(), variance_left, delta=0.2)
+one_score = bre.Dueling(bre.Resample(), lambda model, posterior, contrast: contrast.sum())
+
+
+def ladder(arms=3, step=1.0):
+    return bre.gaussian_problem([step * arm for arm in range(arms)])

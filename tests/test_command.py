@@ -1,0 +1,162 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bre_jax as bre
+
+OWN = Path(__file__).with_name("own_parts.py")
+EASY = "synthetic1:n=5,angle=0.2"
+
+
+def test_json_table_file_and_python_agree(command, run_json, tmp_path):
+    arguments = EASY, "-a", "bre-g:delta=0.5", "-a", "lingape", "--runs", "4e3", "--seed", 4
+    loose, strict = run_json(*arguments, "--out", tmp_path / "runs.csv")
+    _, table, messages = command("run", *arguments, "--out", tmp_path / "runs.parquet")
+    results = bre.simulate(bre.load_problem(EASY), bre.bre_g(0.5), 4000, seed=4)
+
+    assert (loose["algorithm"], loose["guarantee"]) == ("bre-g:delta=0.5", "bayesian")
+    assert (strict["algorithm"], strict["guarantee"]) == ("lingape", "frequentist")
+    assert (loose["runs"], loose["stopped"], loose["cut_off"], loose["failed"]) == (
+        4000,
+        4000,
+        0,
+        0,
+    )
+    assert loose["best"] == [0]
+    assert loose["errors"] == (results.answer != 0).sum() > 0
+    interval = stats.binomtest(loose["errors"], 4000).proportion_ci()
+    assert loose["error_interval"] == pytest.approx([interval.low, interval.high])
+    means = bre.load_problem(EASY).environment.means
+    assert loose["mean_regret"] == pytest.approx((2 - means[results.answer]).mean())
+    assert (
+        loose["mean_pulls"] == results.pulls.mean() == pytest.approx(sum(loose["mean_arm_pulls"]))
+    )
+    assert loose["median_pulls"] == np.median(results.pulls)
+    assert loose["sd_pulls"] == pytest.approx(stats.tstd(results.pulls))
+    assert f"{loose['mean_pulls']:,.1f}" in table
+    assert f"{loose['mean_pulls']:,.1f}" in str(results)
+    assert "devices: " in messages
+
+    columns = (
+        "algorithm run status pulls answer correct regret problem group seed delta epsilon dtype"
+    )
+    for frame in pd.read_csv(tmp_path / "runs.csv"), pd.read_parquet(tmp_path / "runs.parquet"):
+        assert list(frame.columns) == [*columns.split(), "partial", "format_version"]
+        assert frame.run.tolist() == 2 * list(range(4000))
+        np.testing.assert_array_equal(frame.pulls[:4000], results.pulls)
+        assert frame.delta.unique().tolist() == [0.5, 0.05]
+
+
+def test_a_users_rule_matches_the_preset_that_it_imitates(run_json):
+    mine, preset = run_json(
+        EASY, "-a", f"{OWN}:greedy", "-a", "bre-g", "--runs", 4000, "--delta", 0.1
+    )
+    assert mine["algorithm"] == f"{OWN}:greedy"
+    assert mine["mean_arm_pulls"] == preset["mean_arm_pulls"]
+
+
+def test_users_own_parts_take_options():
+    assert bre.load_algorithm(f"{OWN}:greedy:draws=30", epsilon=0.1).duel.draws == 30
+    assert bre.load_algorithm(f"{OWN}:greedy", epsilon=0.1).epsilon == 0.1
+    assert bre.load_algorithm(f"{OWN}:greedy:delta=0.3", delta=0.1).delta == 0.3
+    assert bre.load_algorithm("tests.own_parts:ready_made").delta == 0.2
+    assert bre.load_algorithm("tests.own_parts:ready_made:delta=0.3", delta=0.1).delta == 0.3
+    problem = bre.load_problem(f"{OWN}:ladder:arms=4,step=0.5", k=2)
+    assert (problem.environment.means.tolist(), problem.target.k) == ([0, 0.5, 1, 1.5], 2)
+
+
+def test_groups_and_users_text_stay_text(command, tmp_path):
+    table = tmp_path / "counts.csv"
+    table.write_text("g,arm,won,of\n=1+1,[red]a,9,10\n=1+1,b,1,10\nz,c,1,10\nz,\x1b[2Jd,9,10\n")
+    options = ["--arm", "arm", "--successes", "won", "--trials", "of", "--each", "g", "--runs", 20]
+    code, out, _ = command("run", table, *options, "--out", tmp_path / "runs.csv")
+    assert code == 0
+    assert "0 ([red]a)" in out
+    assert r"1 (\x1b[2Jd)" in out
+    assert pd.read_csv(tmp_path / "runs.csv").group.unique().tolist() == ["'=1+1", "z"]
+
+
+def test_list(command):
+    code, out, _ = command("list")
+    assert code == 0
+    for word in "synthetic1", "angle=0.01", "random-linear", "bre-r", "width=determinant|dimension":
+        assert word in out
+    catalogue = json.loads(command("list", "--json")[1])
+    for name in catalogue["algorithms"]:
+        assert bre.load_algorithm(name).delta == 0.05
+    for name in catalogue["problems"]:
+        assert bre.load_problem(name).about.name == name
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("synthetic1 --k 0", "k must be"),
+        ("synthetic1 --k 7", "k is 7, but there are only 6 arms"),
+        ("synthetic1 --delta 0", "delta must be between 0 and 1"),
+        ("synthetic1 --delta 1", "delta must be between 0 and 1"),
+        ("synthetic1 --delta nan", "delta must be finite"),
+        ("synthetic1 --delta 1e-50 --dtype float32", "delta is too small for float32"),
+        ("synthetic1 --epsilon -1", "epsilon must be at least 0"),
+        ("synthetic1 --runs 0", "runs must be"),
+        ("synthetic1 --runs many", "runs must be"),
+        ("synthetic1 --runs 2e9", "ask for fewer runs"),
+        ("synthetic1 --max-pulls 1e12", "max_pulls must be"),
+        ("synthetic1 --seed -1", "seed must be"),
+        ("synthetic1 --batch 1.5", "batch must be"),
+        ("synthetic1 --devices 99", "devices must be"),
+        ("synthetic1 --lanes 1e8 --runs 1e8", "use fewer lanes"),
+        ("synthetic1 -a bre-x", "unknown algorithm 'bre-x'"),
+        ("synthetic1 -a lingape:width=wide", "unknown width 'wide'"),
+        ("synthetic1 -a bre-g:draw=3", "did you mean 'draws'"),
+        ("synthetic1 -a bre-g:draws", "key=value"),
+        ("synthetic1 -a bre-g:sampler=literal --delta 1e-20", "use sampler=auto"),
+        ("synthetic1 -a missing.py:rule", "there is no file missing.py"),
+        ("synthetic1 -a tests.own_parts:nothing", "unknown name 'nothing'"),
+        ("synthetic1 -a tests.own_parts:ladder", "expected an algorithm"),
+        ("synthetic1 -a tests.own_parts:one_score", "a score for each of the 6 arms"),
+        ("synthetic1 --out runs.xlsx", "--out runs.xlsx"),
+        ("synthetic1 --out nowhere/runs.csv", "cannot write"),
+        ("synthetic1 --noise 2", "--noise is for tables"),
+        ("synthetic1 --colour", "--colour"),
+        ("synthetic1:n=1e9", "n must be"),
+        ("synthetic1:angle=wide", "angle must be"),
+        ("synthetic3", "unknown problem 'synthetic3'"),
+        ("koolen-gaussian --budget 3", "5 arms must be pulled once"),
+        ("missing.toml", "missing.toml: No such file"),
+        ("missing.csv --reward y --arm a", "missing.csv: No such file"),
+    ],
+)
+def test_bad_input_gets_one_message(command, arguments, cause):
+    code, out, err = command("run", *arguments.split())
+    assert (code, out) == (2, "")
+    assert err.count("\n") == 1
+    assert cause in err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_prints_what_is_known():
+    """The first algorithm ends soon. The second, on a tie, would not."""
+    arguments = "run synthetic2:rho=0 -a lingape:epsilon=9 -a lingape --runs 8 --json"
+    with subprocess.Popen(
+        [sys.executable, "-m", "bre_jax", *arguments.split()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        assert any("may never end" in line for line in process.stderr)
+        time.sleep(3)
+        process.send_signal(signal.SIGINT)
+        out, _ = process.communicate()
+    done, partial = json.loads(out)
+    assert process.returncode == 130
+    assert (done["runs"], done["partial"]) == (8, False)
+    assert (partial["runs"], partial["partial"]) == (0, True)

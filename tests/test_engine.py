@@ -1,0 +1,125 @@
+"""A run's result depends on the seed and its number alone."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import bre_jax as bre
+from bre_jax.engine import schedule
+from bre_jax.engine.lanewise import lanewise
+from bre_jax.simulation import simulate as simulate_module
+from tests.statistics import assert_mean, assert_rate_under, assert_same_runs
+
+PROBLEM = bre.load_problem("synthetic1:angle=0.2")
+
+
+def test_runs_lanes_devices_and_shrinking_change_no_run(monkeypatch):
+    many = bre.simulate(PROBLEM, bre.bre_g(), 4000)
+    monkeypatch.setattr(schedule, "_PATIENCE_SECONDS", 0)
+    few = bre.simulate(PROBLEM, bre.bre_g(), 301, lanes=4, devices=1)
+    assert_same_runs(many, few)
+    np.testing.assert_array_equal(few.run, np.arange(301))
+
+
+def test_one_lane_against_64_on_a_symmetric_design(data):
+    problem = bre.load_problem(
+        data / "crossed_barrel.csv", reward="toughness", features="n,theta,r,t"
+    )
+    one = bre.simulate(problem, bre.bre_g(), 64, lanes=1)
+    assert_same_runs(one, bre.simulate(problem, bre.bre_g(), 128, lanes=64, devices=1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("algorithm", ["bre-g", "bre-r", "lingape:width=heuristic"])
+def test_long_runs_do_not_drift_apart(algorithm):
+    problem, algorithm = bre.load_problem("synthetic1"), bre.load_algorithm(algorithm)
+    assert_same_runs(*(bre.simulate(problem, algorithm, 48, lanes=lanes) for lanes in (2, 48)))
+
+
+def test_run_one_replays_a_run(x64):
+    results = bre.simulate(PROBLEM, bre.bre_g(), 4000, seed=3)
+    for run in (0, 1234, 3999):
+        one = bre.run_one(PROBLEM, bre.bre_g(), bre.run_key(3, run))
+        np.testing.assert_array_equal(one.arm_pulls, results.arm_pulls[run])
+        assert one.status == bre.Status.STOPPED
+
+
+def test_another_seed_gives_other_runs():
+    first, *others = (bre.simulate(PROBLEM, bre.bre_g(), 4000, seed) for seed in (5, 6, 2**32 + 5))
+    for other in others:
+        assert (first.pulls == other.pulls).mean() < 0.02
+
+
+def test_new_numbers_and_names_do_not_recompile(caplog):
+    bre.simulate(PROBLEM, bre.bre_g(), 4000)
+    with jax.log_compiles():
+        other = bre.load_problem("synthetic1:angle=0.5")
+        bre.simulate(other, bre.bre_g(0.2, 1).replace(name="x"), 5000, seed=9, max_pulls=77)
+        assert not caplog.text
+        jax.jit(lambda: 1)()
+    assert "Compiling" in caplog.text  # so a compilation would have shown
+
+
+def test_simulate_leaves_the_default_precision_alone():
+    results = bre.simulate(PROBLEM, bre.bre_g(), 4000)
+    assert results.regret.dtype == np.float64
+    assert jnp.zeros(1).dtype == jnp.float32
+
+
+def test_many_problems():
+    easy, hard = bre.simulate([bre.load_problem("synthetic1:angle=1"), PROBLEM], bre.bre_g(), 4000)
+    assert easy.pulls.mean() < hard.pulls.mean() / 2
+
+
+def test_a_problem_for_each_run():
+    def problem(key):
+        features = jax.random.normal(key, (4, 2))
+        return bre.linear_problem(jnp.tile(features, (1, 2)), jnp.array([1.0, 0, 0, 1]))
+
+    results = bre.simulate(problem, bre.bre_g(epsilon=0.3), 1000)
+    assert (results.status == "stopped").all()
+    assert_rate_under(~results.correct, 0.05)
+    assert_mean(results.answer[:, 0], 1.5)
+
+
+def test_an_interrupt_keeps_the_finished_runs(monkeypatch):
+    whole = bre.simulate(PROBLEM, bre.bre_g(), 4000)
+
+    def interrupted(*arguments):
+        for block in schedule.blocks(*arguments):
+            yield block
+            if len(block.numbers):
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(simulate_module, "blocks", interrupted)
+    with pytest.raises(bre.Interrupted) as caught:
+        bre.simulate(PROBLEM, bre.bre_g(), 4000)
+    part = caught.value.results
+    assert 0 < len(part.run) < 4000
+    assert "PARTIAL" in str(part)
+    np.testing.assert_array_equal(part.pulls, whole.pulls[part.run])
+
+
+def test_the_progress_bar_goes_to_standard_error(capsys):
+    bre.simulate(PROBLEM, bre.bre_g().replace(name="[red]x"), 4000, progress=True)
+    out, err = capsys.readouterr()
+    assert not out
+    assert "[red]x" in err
+    assert "4,000/4,000 runs" in err
+
+
+def test_lanewise_is_vmap():
+    shared = jnp.arange(12.0).reshape(3, 4)
+
+    def function(x, i):
+        y = jnp.where(x[None] > 0, shared, -x[None]) * (2 * x + 1).sum()
+        looped = jax.lax.while_loop(lambda n: n < 5, lambda n: n + 2, i)
+        pieces = jnp.concatenate([y.T[::2].reshape(-1), jnp.stack([x, jax.nn.relu(x)])[1]])
+        return pieces, y.max(axis=1), y[i], jnp.sort(x), shared @ x, looped, shared.sum()
+
+    x, i = jax.random.normal(jax.random.key(0), (4, 6)), jnp.arange(6) % 3
+    for ours, theirs in zip(
+        lanewise(function)(x, i), jax.vmap(function, -1, -1)(x, i), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)

@@ -1,0 +1,153 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bre_jax as bre
+
+CLEAN = "dose,kind,y\n1,NA,1.5\n2,NA,2.25\n1,007,1234.5\n2,007,4\n1,NA,0.5\n"
+BY_ARM = {"reward": "y", "arm": "kind"}
+LINEAR = {"reward": "y", "features": "dose,kind"}
+COUNTS = {"successes": "won", "trials": "of"}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(text, **options):
+        (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return bre.load_problem(tmp_path / "t.csv", **options)
+
+    return write_and_load
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+        CLEAN.replace("1234.5", '"1,234.5"'),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("dose,kind,y", "DOSE, Kind ,Y"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        "Trial 3, by dose, kind, day, site\n\n" + CLEAN,
+        "sep=,\n" + CLEAN,
+    ],
+)
+def test_files_as_people_save_them(load, text):
+    problem = load(text, **BY_ARM)
+    assert problem.about.arm_names == ("NA", "007")
+    np.testing.assert_allclose(problem.environment.means, [4.25 / 3, 619.25])
+    assert problem.model.noise == pytest.approx(615.25)
+
+
+def test_a_fit_is_least_squares_and_equal_rows_are_one_arm(load, tmp_path):
+    design = np.array([[1, 1, 0], [1, 2, 0], [1, 1, 1], [1, 2, 1], [1, 1, 0]])
+    theta, residual, *_ = np.linalg.lstsq(design, [1.5, 2.25, 1234.5, 4, 0.5])
+    problem = load(CLEAN, **LINEAR)
+    np.testing.assert_allclose(problem.environment.means, design[:4] @ theta)
+    assert problem.environment.deviations == pytest.approx(np.sqrt(residual[0] / 2))
+    assert problem.about.arm_names == ("1, NA", "2, NA", "1, 007", "2, 007")
+
+    told = load(CLEAN, **LINEAR, noise=2, minimize=True)
+    np.testing.assert_allclose(told.environment.means, -problem.environment.means)
+    assert (told.model.noise, told.environment.deviations) == (
+        2,
+        pytest.approx(problem.model.noise),
+    )
+    measured = load(CLEAN, **LINEAR, truth="measured")
+    np.testing.assert_allclose(measured.environment.means, [1, 2.25, 1234.5, 4])
+
+    pd.read_csv(tmp_path / "t.csv", na_filter=False).to_parquet(tmp_path / "t.parquet")
+    same = bre.load_problem(tmp_path / "t.parquet", **LINEAR)
+    np.testing.assert_array_equal(same.environment.means, problem.environment.means)
+
+
+def test_counts_votes_filters_and_groups(load):
+    text = "g,arm,won,of\n0.5,b,1,10\n0.50,a,3,10\n0.5,b,5,20\n2,c,1,2\n"
+    problem = load(text, **COUNTS, arm="arm", where="g=0.5")
+    assert problem.about.arm_names == ("b", "a")
+    np.testing.assert_allclose(problem.environment.means, [0.2, 0.3])
+    assert load(text, **COUNTS, minimize=True).environment.means.tolist() == [0.9, 0.7, 0.75, 0.5]
+    assert [p.about.group for p in load(text, **COUNTS, each="arm")] == ["b", "a", "c"]
+
+    votes = load("no,yes\n1,3\n2,2\n", levels="no=0,yes=10")
+    assert (votes.environment.means.tolist(), votes.model.noise) == ([7.5, 5], 5)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (CLEAN, {"reward": "yy", "arm": "kind"}, "unknown column 'yy' (did you mean 'y'?)"),
+        (CLEAN, {"reward": "y"}, "--features or --arm"),
+        (CLEAN, {}, "exactly one of"),
+        (CLEAN, {**BY_ARM, "where": "kind=x"}, "'x'"),
+        (CLEAN, {**BY_ARM, "noise": 0}, "noise must be positive"),
+        (CLEAN, {**LINEAR, "arm": "kind"}, "row 3, column 'kind': 'NA' names an arm whose"),
+        (CLEAN.replace("2.25", ""), BY_ARM, "row 3, column 'y': the cell is empty"),
+        (CLEAN.replace("2.25", "n/a"), BY_ARM, "row 3, column 'y': 'n/a' is not a finite number"),
+        (CLEAN.replace("2.25", "2,25"), BY_ARM, "row 3 has 4 cells"),
+        (CLEAN.replace("2,NA", "two,NA"), LINEAR, "row 3, column 'dose': 'two'"),
+        (CLEAN.replace("2,NA", '2,"NA'), BY_ARM, "check the quotes"),
+        ("kind;y\na;1,234\nb;2\n", BY_ARM, "row 2, column 'y': '1,234' could be a decimal or"),
+        ("kind,y,y\na,1,2\n", BY_ARM, "2 columns are called 'y'"),
+        ("kind,y\na,1\nb,2\n", BY_ARM, "noise cannot be estimated"),
+        ("kind,y\n", BY_ARM, "no rows"),
+        ("", BY_ARM, "empty"),
+        (CLEAN.encode("utf-16"), BY_ARM, "not UTF-8"),
+        ("won,of\n3,2\n", COUNTS, "row 2, column 'won': '3' is more than the trials"),
+        ("won,of\n0.5,2\n", COUNTS, "is not a count"),
+        ("won,of\n1,2\n0,0\n", COUNTS, "row 3, column 'of'"),
+        ("a,b\n1,2\n0,0\n", {"levels": "a=1,b=2"}, "row 3, column 'a': '0' belongs to an arm with"),
+        ("a,b\n1,2\n", {"levels": "a=1,b=high"}, "--levels"),
+    ],
+)
+def test_a_bad_table_names_its_cause(load, text, options, cause):
+    with pytest.raises(bre.InputError, match=r"t\.csv") as caught:
+        load(text, **options)
+    assert cause in str(caught.value)
+
+
+def test_the_command_refuses_an_unknown_column_and_spares_the_table(command, tmp_path):
+    table = tmp_path / "t.csv"
+    table.write_text(CLEAN)
+    code, _, err = command("run", table, "--reward", "z", "--arm", "kind")
+    assert (code, "unknown column 'z'" in err) == (2, True)
+    assert command("run", table, "--reward", "y", "--arm", "kind", "--out", table)[0] == 2
+    assert table.read_text() == CLEAN
+
+
+def test_the_fit_of_crossed_barrel(data):
+    problem = bre.load_problem(
+        data / "crossed_barrel.csv", reward="toughness", features="n,theta,r,t"
+    )
+    theta = np.linalg.lstsq(problem.model.features, problem.environment.means)[0]
+    np.testing.assert_allclose(theta, [-15.881, 1.087, 0.083, 9.688, -5.994], atol=5e-4)
+    assert problem.model.noise == pytest.approx(9.390, abs=5e-4)
+    assert problem.about.arm_names[problem.environment.means.argmax()] == "12, 200, 2.5, 0.7"
+    assert "600 arms" in problem.about.notes[0]
+    assert "R² 0.353" in problem.about.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "best"),
+    [
+        (
+            "crossed_barrel.csv --reward toughness --features n,theta,r,t --k 4",
+            [447, 594, 597, 598],
+        ),
+        ("captions_509.csv --arm caption --levels unfunny=1,somewhat_funny=2,funny=3", [0]),
+        (
+            "upworthy.csv --where test=546d88fb84ad38b2ce000024 --successes clicks --trials impressions",
+            [0],
+        ),
+    ],
+)
+def test_the_command_on_real_tables(run_json, data, arguments, best):
+    name, *options = arguments.split()
+    (summary,) = run_json(data / name, *options, "--runs", 32)
+    assert summary["best"] == best
+    assert summary["stopped"] == 32
+    assert summary["errors"] <= 2
