@@ -7,10 +7,12 @@ from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.gap import Gap
 from bre_jax.algorithms.presets import bre_a, bre_g, bre_r, lingape, uniform
 from bre_jax.algorithms.protocol import Algorithm, Request
-from bre_jax.algorithms.resample import Resample, monte_carlo_check
+from bre_jax.algorithms.resample import Resample
+from bre_jax.algorithms.stopping import monte_carlo_check
 from bre_jax.checks import InputError
 from bre_jax.engine.run import Status, run_key, run_one
 from bre_jax.io.specs import load_algorithm, load_problem
+from bre_jax.parts import static
 from bre_jax.posteriors.start import initial_posterior
 from bre_jax.problems.constructors import (
     bernoulli_problem,
@@ -52,5 +54,6 @@ __all__ = [
     "run_key",
     "run_one",
     "simulate",
+    "static",
     "uniform",
 ]

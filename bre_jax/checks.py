@@ -64,7 +64,7 @@ def count(name: str, value: Any, least: int = 1, most: int = MAX_COUNT) -> Any:
     """`value` as an int. A whole float such as 1e8 counts."""
     if is_traced(value):
         return value
-    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
+    if isinstance(value, np.ndarray | np.generic | jax.Array) and value.ndim == 0:
         value = value.item()
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not (is_number and least <= value <= most and value == int(value)):

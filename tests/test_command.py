@@ -1,8 +1,7 @@
+import itertools
 import json
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,8 @@ import pytest
 from scipy import stats
 
 import bre_jax as bre
+from bre_jax.engine import schedule
+from bre_jax.simulation import simulate
 
 OWN = Path(__file__).with_name("own_parts.py")
 EASY = "synthetic1:n=5,angle=0.2"
@@ -112,6 +113,7 @@ def test_list(command):
         ("synthetic1 --max-pulls 1e12", "max_pulls must be"),
         ("synthetic1 --seed -1", "seed must be"),
         ("synthetic1 --batch 1.5", "batch must be"),
+        ("synthetic1 --batch 100 --budget 50", "budget must be at least the batch"),
         ("synthetic1 --devices 99", "devices must be"),
         ("synthetic1 --lanes 1e8 --runs 1e8", "use fewer lanes"),
         ("synthetic1 -a bre-x", "unknown algorithm 'bre-x'"),
@@ -142,21 +144,29 @@ def test_bad_input_gets_one_message(command, arguments, cause):
     assert cause in err
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_prints_what_is_known():
-    """The first algorithm ends soon. The second, on a tie, would not."""
-    arguments = "run synthetic2:rho=0 -a lingape:epsilon=9 -a lingape --runs 8 --json"
-    with subprocess.Popen(
-        [sys.executable, "-m", "bre_jax", *arguments.split()],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as process:
-        assert any("may never end" in line for line in process.stderr)
-        time.sleep(3)
-        process.send_signal(signal.SIGINT)
-        out, _ = process.communicate()
+def test_ctrl_c_prints_what_is_known(command, monkeypatch, tmp_path):
+    calls = itertools.count()
+
+    def interrupt_the_second(*arguments):
+        second = next(calls) == 1
+        for block in schedule.blocks(*arguments):
+            yield block
+            if second and len(block.numbers):
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(simulate, "blocks", interrupt_the_second)
+    arguments = "-a", "bre-g", "-a", "bre-g:delta=0.1", "-a", "bre-g:delta=0.2", "--runs", 4000
+    code, out, _ = command("run", EASY, *arguments, "--json", "--out", tmp_path / "runs.csv")
     done, partial = json.loads(out)
-    assert process.returncode == 130
-    assert (done["runs"], done["partial"]) == (8, False)
-    assert (partial["runs"], partial["partial"]) == (0, True)
+    assert code == 130
+    assert (done["runs"], done["partial"], partial["partial"]) == (4000, False, True)
+    assert pd.read_csv(tmp_path / "runs.csv").partial.sum() == partial["runs"] > 0
+
+
+def test_a_rule_that_inverts_matrices_does_not_deadlock_a_fresh_process():
+    arguments = ["run", "synthetic1:angle=0.4", "-a", f"{OWN}:printed", "-a", "bre-g", "--json"]
+    done = subprocess.run(
+        [sys.executable, "-m", "bre_jax", *arguments], capture_output=True, check=True, timeout=400
+    )
+    mine, preset = json.loads(done.stdout)
+    assert mine["mean_arm_pulls"] == preset["mean_arm_pulls"]

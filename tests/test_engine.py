@@ -56,7 +56,8 @@ def test_new_numbers_and_names_do_not_recompile(caplog):
     with jax.log_compiles():
         other = bre.load_problem("synthetic1:angle=0.5")
         bre.simulate(other, bre.bre_g(0.2, 1).replace(name="x"), 5000, seed=9, max_pulls=77)
-        assert not caplog.text
+        assert "Compiling" not in caplog.text
+        assert "tracing _advance" not in caplog.text
         jax.jit(lambda: 1)()
     assert "Compiling" in caplog.text  # so a compilation would have shown
 

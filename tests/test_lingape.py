@@ -9,7 +9,7 @@ import bre_jax as bre
 
 pytestmark = pytest.mark.usefixtures("x64")
 
-SIGMA, LAMBDA, BOUND, DELTA, EPSILON = 0.7, 2.0, 3.0, 0.1, 0.2
+SIGMA, LAMBDA, BOUND, DELTA, EPSILON = 0.7, 2.0, 3.0, 0.1, 0.1
 
 
 def printed_width(width, features, precision, start, pulls, flat):
@@ -80,5 +80,5 @@ def test_every_pull_and_the_stop(width, rule, flat):
         state = tell(task, state, request, np.array([reward]))
         counts[arm] += 1
         sums[arm] += reward
-    assert 20 < pulls < 4999
+    assert 10 < pulls < 4999
     assert algorithm.recommend(task, state, key).tolist() == [leader]

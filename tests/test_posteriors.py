@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import bre_jax as bre
+from bre_jax.problems.span import span_of
 from tests.statistics import assert_mean
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -89,6 +90,15 @@ def test_nearly_parallel_arms_keep_their_variance_in_float32():
     x = features.astype(float)
     expected = np.diag(x @ np.linalg.inv(np.eye(2) + 1000 * x.T @ x) @ x.T)
     np.testing.assert_allclose(end.variance, expected, rtol=1e-2)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_the_rank_is_found_under_a_large_offset(traced):
+    day, dose = np.random.default_rng(0).normal(size=(2, 40))
+    features = np.column_stack([np.ones(40), 1e8 + day, day, dose, 0 * day, 3 * dose - day])
+    span = (jax.jit(span_of) if traced else span_of)(features)
+    assert (span.arms >= 0).sum() == 3
+    np.testing.assert_allclose(span.coordinates.T @ features[span.arms], features, 1e-9, 1e-9)
 
 
 def test_the_starting_arms_do_not_depend_on_units():

@@ -12,7 +12,13 @@ import bre_jax as bre
 from bre_jax.algorithms.presets import ALGORITHMS
 from bre_jax.engine import run as run_module
 from bre_jax.parts import Part
-from tests.statistics import assert_mean, assert_rate, assert_rate_under, assert_same_runs
+from tests.statistics import (
+    assert_mean,
+    assert_rate,
+    assert_rate_under,
+    assert_same_distribution,
+    assert_same_runs,
+)
 
 KEYS = jax.random.split(jax.random.key(0), 1000)
 
@@ -23,6 +29,14 @@ def test_vmap_of_run_one_in_float32():
     assert runs.regret.dtype == jnp.float32
     assert_mean(np.array(runs.pulls), 320.2, 177, 4000)
     assert_rate_under(~np.array(runs.correct), 0.05)
+
+
+def test_tiny_units_do_not_underflow_in_float32():
+    def pulls(unit):
+        problem = bre.gaussian_problem(unit * jnp.array([1, 0.5, 0]), unit)
+        return jax.vmap(lambda key: bre.run_one(problem, bre.bre_g(), key, 5000).pulls)(KEYS)
+
+    assert_same_distribution(np.array(pulls(1.0)), np.array(pulls(1e-12)))
 
 
 def test_problems_and_algorithms_can_be_built_from_tracers():
@@ -95,12 +109,12 @@ def test_a_budget_answers_what_is_most_probably_good_not_the_best_mean():
 
 
 def test_the_stopping_rule_can_be_swapped():
-    problem = bre.load_problem("koolen-gaussian")
+    problem = bre.load_problem("koolen-bernoulli")
     specs = ["bre-g:stop=gap", "lingape:stop=resample"]
     bounded, resampled = (bre.simulate(problem, bre.load_algorithm(spec), 500) for spec in specs)
     assert (bounded.guarantee, resampled.guarantee) == ("frequentist", "bayesian")
-    # No δ-correct method beats T* kl(δ, 1 - δ), and T* is 223.386 here.
-    assert bounded.pulls.mean() > 223.386 * 0.9 * np.log(19)
+    # No δ-correct method beats T* kl(δ, 1 - δ), and T* is 200.381 here.
+    assert bounded.pulls.mean() > 200.381 * 0.9 * np.log(19)
     assert resampled.pulls.mean() < bounded.pulls.mean() / 3
     for results in (bounded, resampled):
         assert_rate_under(~results.correct, 0.05)
@@ -134,11 +148,36 @@ def test_a_users_own_algorithm():
     assert_same_runs(results, bre.simulate(problem, RandomPulls(), 20, lanes=1))
 
 
+def test_a_request_larger_than_declared_is_not_answered():
+    class Greedy(RandomPulls):
+        slots: int = bre.static(default=1)
+
+        def propose(self, task, state, key):
+            ones = jnp.ones(self.slots, int)
+            return state, bre.Request(ones, 10 * ones, jnp.asarray(False))
+
+        def tell(self, task, state, request, rewards):
+            return state
+
+    problem = bre.bernoulli_problem([0.1, 0.5])
+    assert bre.run_one(problem, Greedy(), KEYS[0]).status == bre.Status.FAILED
+    with pytest.raises(bre.InputError, match="request_size"):
+        bre.run_one(problem, Greedy(slots=2), KEYS[0])
+
+
+def test_the_check_never_stops_before_the_start_is_done():
+    posterior = bre.initial_posterior(bre.gaussian_problem([0, 0]).model).update(0, 1000.0)
+    assert not bre.monte_carlo_check(posterior, bre.TopK(1), KEYS[0]).stop
+    assert bre.monte_carlo_check(posterior.update(1, 0.0), bre.TopK(1), KEYS[0]).stop
+    with pytest.raises(bre.InputError, match="arm must be"):
+        posterior.update(7, 1.0)
+
+
 def test_an_algorithm_that_neither_pulls_nor_stops_is_cut_off(monkeypatch):
     class Dithering(RandomPulls):
         def propose(self, task, state, key):
             return state, bre.Request(jnp.zeros(1, int), jnp.zeros(1, int), jnp.asarray(False))
 
-    monkeypatch.setattr(run_module, "MAX_IDLE_PAGES", 10)
+    monkeypatch.setattr(run_module, "MAX_IDLE_TICKS", 300)
     outcome = bre.run_one(bre.gaussian_problem([0, 1]), Dithering(), KEYS[0])
     assert outcome.status == bre.Status.CUT_OFF

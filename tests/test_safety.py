@@ -87,13 +87,17 @@ def test_a_budget_ends_where_no_challenger_exists():
     assert (outcome.status, outcome.pulls) == (bre.Status.STOPPED, 50)
 
 
-@pytest.mark.parametrize(
-    "problem",
-    [bre.gaussian_problem(SIX, k=2), bre.gaussian_problem(-np.arange(12), k=3)],
-    ids=["tight cover", "loose cover"],
-)
-def test_a_tiny_delta_ends(problem):
-    results = bre.simulate(problem, bre.bre_g(1e-20, 0.1), 100)
+def test_a_tiny_delta_ends():
+    results = bre.simulate(bre.gaussian_problem(SIX, k=2), bre.bre_g(1e-20, 0.1), 100)
+    assert (results.status == "stopped").all()
+    assert results.correct.all()
+
+
+def test_a_tiny_delta_ends_under_a_loose_cover_too_and_says_how():
+    with pytest.warns(UserWarning, match="stricter stopping check"):
+        results = bre.simulate(
+            bre.gaussian_problem(-np.arange(12), k=3), bre.bre_g(1e-20, 0.3), 100
+        )
     assert (results.status == "stopped").all()
     assert results.correct.all()
 

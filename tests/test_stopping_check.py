@@ -72,7 +72,7 @@ def test_leaders_challengers_and_stops_follow_the_printed_loop(arms, k, epsilon,
     root = rng.normal(size=(arms, 3)) * 0.15
     covariance = root @ root.T + 0.1 * np.eye(arms)
     verdicts = rounds(mean, covariance, k, 0.3, epsilon, sampler)
-    assert 0.02 < verdicts.stop.mean() < 0.9
+    assert 50 < verdicts.stop.sum() < 0.9 * ROUNDS
     ours = np.hstack(
         [np.eye(arms)[verdicts.leader].sum(axis=1), verdicts.contrast * ~verdicts.stop[:, None]]
     )

@@ -4,7 +4,7 @@ import pytest
 
 import bre_jax as bre
 
-CLEAN = "dose,kind,y\n1,NA,1.5\n2,NA,2.25\n1,007,1234.5\n2,007,4\n1,NA,0.5\n"
+CLEAN = "dose,kind,y\n1,NA,1.5\n2,NA,2.25\n1,007 b,1234.5\n2,007 b,4\n1,NA,0.5\n"
 BY_ARM = {"reward": "y", "arm": "kind"}
 LINEAR = {"reward": "y", "features": "dose,kind"}
 COUNTS = {"successes": "won", "trials": "of"}
@@ -38,9 +38,16 @@ def load(tmp_path):
 )
 def test_files_as_people_save_them(load, text):
     problem = load(text, **BY_ARM)
-    assert problem.about.arm_names == ("NA", "007")
+    assert problem.about.arm_names == ("NA", "007 b")
     np.testing.assert_allclose(problem.environment.means, [4.25 / 3, 619.25])
     assert problem.model.noise == pytest.approx(615.25)
+
+
+def test_names_that_look_the_same_are_one_arm_and_near_ones_get_a_warning(load):
+    assert load("kind,y\n007,1\n7,2\n7,3\n", **BY_ARM).about.arm_names == ("007", "7")
+    assert load("kind,y\né a,1\ne\u0301\u00a0a,2\n", **BY_ARM).model.arms == 1
+    with pytest.warns(UserWarning, match="both 'a' and 'A'"):
+        assert load("kind,y\na,1\na,2\nA,2\n", **BY_ARM).model.arms == 2
 
 
 def test_a_fit_is_least_squares_and_equal_rows_are_one_arm(load, tmp_path):
@@ -49,7 +56,7 @@ def test_a_fit_is_least_squares_and_equal_rows_are_one_arm(load, tmp_path):
     problem = load(CLEAN, **LINEAR)
     np.testing.assert_allclose(problem.environment.means, design[:4] @ theta)
     assert problem.environment.deviations == pytest.approx(np.sqrt(residual[0] / 2))
-    assert problem.about.arm_names == ("1, NA", "2, NA", "1, 007", "2, 007")
+    assert problem.about.arm_names == ("1, NA", "2, NA", "1, 007 b", "2, 007 b")
 
     told = load(CLEAN, **LINEAR, noise=2, minimize=True)
     np.testing.assert_allclose(told.environment.means, -problem.environment.means)
@@ -59,6 +66,8 @@ def test_a_fit_is_least_squares_and_equal_rows_are_one_arm(load, tmp_path):
     )
     measured = load(CLEAN, **LINEAR, truth="measured")
     np.testing.assert_allclose(measured.environment.means, [1, 2.25, 1234.5, 4])
+    assert bre.simulate(measured, bre.lingape(), 1, max_pulls=9).guarantee == "none"
+    assert "kind (2 values)" in problem.about.notes[1]
 
     pd.read_csv(tmp_path / "t.csv", na_filter=False).to_parquet(tmp_path / "t.parquet")
     same = bre.load_problem(tmp_path / "t.parquet", **LINEAR)
@@ -72,6 +81,9 @@ def test_counts_votes_filters_and_groups(load):
     np.testing.assert_allclose(problem.environment.means, [0.2, 0.3])
     assert load(text, **COUNTS, minimize=True).environment.means.tolist() == [0.9, 0.7, 0.75, 0.5]
     assert [p.about.group for p in load(text, **COUNTS, each="arm")] == ["b", "a", "c"]
+
+    assert load('won,of\n1,"2,500"\n5,10\n', **COUNTS).environment.means.tolist() == [0.0004, 0.5]
+    assert load("kind,y\na,TRUE\na,false\n", **BY_ARM).environment.means.tolist() == [0.5]
 
     votes = load("no,yes\n1,3\n2,2\n", levels="no=0,yes=10")
     assert (votes.environment.means.tolist(), votes.model.noise) == ([7.5, 5], 5)
@@ -92,6 +104,9 @@ def test_counts_votes_filters_and_groups(load):
         (CLEAN.replace("2,NA", "two,NA"), LINEAR, "row 3, column 'dose': 'two'"),
         (CLEAN.replace("2,NA", '2,"NA'), BY_ARM, "check the quotes"),
         ("kind;y\na;1,234\nb;2\n", BY_ARM, "row 2, column 'y': '1,234' could be a decimal or"),
+        ("kind\ty\tz\na\t1.250\t0,5\nb\t980\t1\n", BY_ARM, "'1.250' could be a decimal or"),
+        (CLEAN + "Total,x,1242.75\n", BY_ARM, "row 7, column 'dose': 'Total' looks like a total"),
+        (",v,y\n0,A,1\n", {"reward": "yy", "arm": "vv"}, "choose from: v, y"),
         ("kind,y,y\na,1,2\n", BY_ARM, "2 columns are called 'y'"),
         ("kind,y\na,1\nb,2\n", BY_ARM, "noise cannot be estimated"),
         ("kind,y\n", BY_ARM, "no rows"),
@@ -140,7 +155,8 @@ def test_the_fit_of_crossed_barrel(data):
         ),
         ("captions_509.csv --arm caption --levels unfunny=1,somewhat_funny=2,funny=3", [0]),
         (
-            "upworthy.csv --where test=546d88fb84ad38b2ce000024 --successes clicks --trials impressions",
+            "upworthy.csv --where test=546d88fb84ad38b2ce000024 "
+            "--successes clicks --trials impressions",
             [0],
         ),
     ],

@@ -29,7 +29,10 @@ def test_a_linear_problem_with_the_papers_prior(file):
 def test_other_families_and_priors(file):
     coins = bre.load_problem(file('means = [0.1, 0.2]\nfamily = "Bernoulli"'))
     assert (coins.model.family, coins.model.prior) == ("bernoulli", None)
-    text = 'features = [[1, 0], [1, 1]]\ntheta = "prior"\nprior_mean = [1, 2]\nprior_covariance = [[2, 1], [1, 2]]'
+    text = """features = [[1, 0], [1, 1]]
+    theta = "prior"
+    prior_mean = [1, 2]
+    prior_covariance = [[2, 1], [1, 2]]"""
     truth = bre.load_problem(file(text)).environment
     np.testing.assert_allclose(truth.means, [1, 3])
     np.testing.assert_allclose(truth.root.T @ truth.root, [[2, 3], [3, 6]])

@@ -75,7 +75,7 @@ class Duel(Part):
         """The arms (N,) to pull before the first duel."""
         return jnp.zeros(len(posterior.mean), bool) if posterior.owed is None else posterior.owed
 
-    def check(self, task: Task, delta: Any) -> None:
+    def check(self, task: Task, delta: Any, epsilon: Any) -> None:
         """Raises `InputError` if the duel cannot work on the task."""
 
     def guarantee(self, delta: Any) -> str:

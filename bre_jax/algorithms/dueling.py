@@ -25,7 +25,7 @@ _MIN_SLOTS = 32  # a large batch is planned in this many steps, or one for each 
 class DuelingState(NamedTuple):
     posterior: Posterior
     duels: tuple[Any, ...]  # each duel's own state
-    ties: Array  # (N,) this run's random order among equal arms
+    ties: Array  # (N,) this run's random order among arms that are equally good
     leader: Array
     stopped: Array
 
@@ -54,6 +54,7 @@ class Dueling(Algorithm):
         vars(self)["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
         if self.budget is not None:
             vars(self)["budget"] = checks.count("budget", self.budget)
+            checks.require("budget", self.budget, lambda n: n >= self.batch, "at least the batch")
 
     @property
     def guarantee(self) -> str:
@@ -61,7 +62,7 @@ class Dueling(Algorithm):
 
     def check(self, task: Task) -> None:
         for duel in self._duels:
-            duel.check(task, self.delta)
+            duel.check(task, self.delta, self.epsilon)
         posterior = self._shapes(task)
         scores = jax.eval_shape(self.selection, task.model, posterior, posterior.mean)
         if getattr(scores, "shape", None) != posterior.mean.shape:
@@ -113,7 +114,7 @@ class Dueling(Algorithm):
             duels, verdict = self._try(question, posterior, duels, randomness)
             contrast = jnp.where(verdict.challenged, verdict.contrast, contrast)
             scores = self.selection(task.model, posterior, contrast).astype(contrast.dtype)
-            arm = argmax(jnp.where(starting, _start_scores(posterior, pending), scores), state.ties)
+            arm = argmax(jnp.where(starting, _start_scores(posterior, pending), scores))
             expected = size.astype(contrast.dtype) * pick(posterior.mean, arm)
             return (posterior.update(arm, expected, size), duels, contrast), (arm, (duels, verdict))
 
@@ -157,10 +158,10 @@ class Dueling(Algorithm):
     @property
     def _duels(self) -> tuple[Duel, ...]:
         """The first names the pair, and the last decides when to stop."""
-        if self.budget is None and self.stop is None:
-            return (self.duel,)
         endless = self.duel.replace(stops=False)
-        return (endless,) if self.budget is not None or self.stop is None else (endless, self.stop)
+        if self.budget is not None:
+            return (endless,)
+        return (self.duel,) if self.stop is None else (endless, self.stop)
 
     def _try(
         self, question: Question, posterior: Posterior, states: Any, noise: Any

@@ -77,15 +77,14 @@ class Gap(Duel):
         width = self._width(question.delta, posterior, state)
         bounds = cover.gains(posterior.mean) + width * jnp.sqrt(variances)
         bounds = jnp.where(cover.valid & (variances > 0), bounds, -jnp.inf)
-        ties = question.ties if len(bounds) == len(posterior.mean) else None
-        contrast = -cover.direction(argmax(bounds, ties), bounds.dtype)
+        contrast = -cover.direction(argmax(bounds), bounds.dtype)
         stop = (bounds.max() <= cover.margin) & self.stops
         return state, Verdict(stop, ~stop, leader, contrast)
 
     def _bound(self, model: Model) -> Any:
         return model.norm_bound if self.norm_bound is None else self.norm_bound
 
-    def _width(self, delta: Array, posterior: Any, constants: Constants) -> Array:
+    def _width(self, delta: Array, posterior: Posterior, constants: Constants) -> Array:
         """C/σ: how many posterior standard deviations a gain may lie above its estimate."""
         bias, rank, reach = constants
         pulls = jnp.maximum(posterior.counts.sum(dtype=jnp.int32), 1).astype(rank.dtype)

@@ -5,6 +5,7 @@ Options that they share:
     budget: make exactly this many pulls instead, and answer what is most probably ε-good.
     batch: the pulls between two updates of the posterior.
     stop: "resample" (BRE's Monte Carlo check) or "gap" (LinGapE's confidence bounds).
+    posterior: "gaussian", which for Bernoulli arms has the moments of the Beta posterior.
     draws, sampler: see `Resample`.
     threshold: "proven" or "heuristic", for `stop="gap"`.
 """
@@ -25,6 +26,7 @@ _RULES = {"greedy": selections.variance_reduction, "ratio": selections.allocatio
 
 # The options that take a word.
 CHOICES: dict[str, Collection[str]] = {
+    "posterior": ("gaussian",),
     "stop": _STOPS,
     "threshold": _THRESHOLDS,
     "rule": _RULES,
@@ -42,11 +44,13 @@ def _resampling(name: str, selection: selections.Selection, doc: str) -> Callabl
         *,
         budget: Any = None,
         batch: int = 1,
+        posterior: str = "gaussian",
         draws: Any = None,
         sampler: str = "auto",
         stop: str = "resample",
         threshold: str | None = None,
     ) -> Dueling:
+        checks.choice("posterior", posterior, CHOICES["posterior"])
         checks.choice("stop", stop, _STOPS)
         if stop != "gap" and threshold is not None:
             raise checks.InputError("threshold applies only to stop=gap")

@@ -34,6 +34,13 @@ class Request(NamedTuple):
         return self._replace(counts=jnp.clip(pulls - before, 0, self.counts).astype(jnp.int32))
 
 
+def checked_goal(delta: Any, epsilon: Any) -> tuple[Any, Any]:
+    return (
+        checks.number("delta", delta, lambda d: (d > 0) & (d < 1), "between 0 and 1"),
+        checks.number("epsilon", epsilon, lambda e: e >= 0, "at least 0"),
+    )
+
+
 class Algorithm(Part):
     """Subclass this and write `init`, `propose`, `tell` and `recommend`.
 
@@ -53,8 +60,7 @@ class Algorithm(Part):
     name: str = ""
 
     def __post_init__(self) -> None:
-        delta = checks.number("delta", self.delta, lambda d: (d > 0) & (d < 1), "between 0 and 1")
-        epsilon = checks.number("epsilon", self.epsilon, lambda e: e >= 0, "at least 0")
+        delta, epsilon = checked_goal(self.delta, self.epsilon)
         vars(self).update(delta=delta, epsilon=epsilon)
 
     def init(self, task: Task, key: Array) -> Any:
@@ -86,11 +92,11 @@ class Algorithm(Part):
         return jax.random.split(key, ticks)
 
     def request_size(self, task: Task) -> tuple[int, int]:
-        """A request's number of slots, and the largest count in one of them."""
+        """A request's number of slots, and the largest count in one; a larger fails the run."""
         return 1, 1
 
     def check(self, task: Task) -> None:
-        """Raises `InputError` if the algorithm cannot solve the task."""
+        """Raises `InputError` if the algorithm cannot solve the task. Nothing here is traced."""
 
     def is_finite(self, state: Any) -> Array:
         """Whether the run is sound. Override this if the state holds infinities on purpose."""

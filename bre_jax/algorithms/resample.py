@@ -4,13 +4,14 @@ One posterior draw names the leader. Further draws, c in all, look for a world i
 answer beats it by more than ε. The best answer there is the challenger; if none comes, stop.
 """
 
-import functools
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
 from bre_jax import checks, noise
 from bre_jax.algorithms import skip
@@ -22,12 +23,11 @@ from bre_jax.problems.targets import Target
 
 SAMPLERS = ("auto", "literal")
 LITERAL_BATCH = 32  # draws in one try of the literal sampler
-MAX_LITERAL_DRAWS = 1e7
+MAX_DRAWS = 1e7  # the largest c that can be worked through draw by draw; δ is then 0.0012
 
 # A loose cover can hold astronomically many near misses for each real challenger. So once c is
-# past MAX_EXACT_DRAWS (δ under 0.009), this share of the near misses challenge too. That can only
-# delay a stop, and a tight cover has no near misses.
-MAX_EXACT_DRAWS = 2**17
+# past MAX_DRAWS, this share of the near misses challenge too. That can only delay a stop, and a
+# tight cover has no near misses.
 NEAR_MISS_SHARE = 1 / 32
 
 _MAX_COUNTED = 1e30  # c is 9e41 at δ = 1e-20; past this, draws are counted in larger units
@@ -57,21 +57,28 @@ class Resample(Duel):
         if self.draws is not None:
             vars(self)["draws"] = 1.0 * checks.count("draws", self.draws, least=2, most=10**30)
 
-    def check(self, task: Task, delta: Any) -> None:
-        if self.sampler == "literal" and self._log_draws(delta) > math.log(MAX_LITERAL_DRAWS):
+    def check(self, task: Task, delta: Any, epsilon: Any) -> None:
+        if np.all((_needed_draws(delta) if self.draws is None else self.draws) <= MAX_DRAWS):
+            return
+        if self.sampler == "literal":
             raise checks.InputError(
-                f"sampler=literal makes at most {MAX_LITERAL_DRAWS:,.0f} draws a round, too few "
-                "for this delta or draws; use sampler=auto"
+                f"sampler=literal makes at most {MAX_DRAWS:,.0f} draws a round, too few for this "
+                "delta or draws; use sampler=auto"
+            )
+        if self.stops and np.any(epsilon > 0) and not task.target.has_tight_cover(task.model.arms):
+            warnings.warn(
+                "with this many candidate sets, epsilon > 0 and delta under 0.0012, BRE uses a "
+                "stricter stopping check than the paper's, which can take several times the pulls",
+                stacklevel=5,
             )
 
     def guarantee(self, delta: Any) -> str:
-        enough = self.draws is None or self.draws >= 2 * math.log(2 / delta) / delta / delta
-        return "bayesian" if enough else "none"
+        return "bayesian" if self.draws is None or self.draws >= _needed_draws(delta) else "none"
 
     def init(self, task: Task, posterior: Posterior) -> Search:
-        return self._new_search(task.target, posterior)
+        return self.new_search(task.target, posterior)
 
-    def _new_search(self, target: Target, posterior: Posterior) -> Search:
+    def new_search(self, target: Target, posterior: Posterior) -> Search:
         leader, zero = target.best(posterior.mean), jnp.zeros((), posterior.mean.dtype)
         remembers = self.sampler == "literal" and not self.stops
         return Search(leader, zero, (leader, zero) if remembers else None)
@@ -108,7 +115,7 @@ class Resample(Duel):
             cover = target.cover(state.leader, posterior.mean, question.epsilon, tight=self.stops)
             draw, log_wait, luck, hopeless = skip.propose(posterior, cover, normals[1], uniforms)
             challenger, gain, wins = _best_rival(question, state.leader, draw)
-            near_miss = jnp.where(limit > MAX_EXACT_DRAWS, NEAR_MISS_SHARE, 0)
+            near_miss = jnp.where(limit > MAX_DRAWS, NEAR_MISS_SHARE, 0)
             found = (luck < jnp.where(wins, 1, near_miss)) | hopeless
             made = jnp.maximum(jnp.ceil(coarse(jnp.exp, log_wait - log_unit)), 1)
         spent = jnp.minimum(jnp.maximum(state.spent, 1) + made, 2 * limit)
@@ -131,6 +138,12 @@ class Resample(Duel):
         return jnp.log(2 * (math.log(2) - jnp.log(delta))) - 2 * jnp.log(delta)
 
 
+def _needed_draws(delta: Any) -> Any:
+    """Eq 13 on the host, for checks. It may overflow to infinity."""
+    with np.errstate(over="ignore"):
+        return 2 * np.log(2 / delta) / delta / delta
+
+
 def _best_rival(question: Question, leader: Array, draw: Array) -> tuple[Array, Array, Array]:
     """The best other answer in the world `draw`, its gain there, and whether that is over ε."""
     target = question.target
@@ -149,27 +162,3 @@ def _draw_batch(
     index = argmax(jnp.where(wins, jnp.inf, gains))
     made = jnp.where(found, index + 1, LITERAL_BATCH).astype(gains.dtype)
     return pick(rivals.T, index), pick(gains, index), found, made
-
-
-@functools.partial(jax.jit, static_argnames="sampler")
-def monte_carlo_check(
-    posterior: Posterior,
-    target: Target,
-    key: Array,
-    delta: Any = 0.05,
-    epsilon: Any = 0.0,
-    *,
-    sampler: str = "auto",
-) -> Verdict:
-    """One whole round of BRE's stopping check: it ends in a stop or with a challenger."""
-    duel = Resample(sampler=sampler)
-    delta, epsilon = (jnp.asarray(value, posterior.mean.dtype) for value in (delta, epsilon))
-    question = Question(target, delta, epsilon, ties=None)
-
-    def attempt(carry: Any) -> Any:
-        tries, state, _ = carry
-        randomness = duel.noise(posterior, jax.random.fold_in(key, tries), ())
-        return tries + 1, *duel.step(question, posterior, state, randomness)
-
-    first = attempt((jnp.uint32(0), duel._new_search(target, posterior), None))
-    return lax.while_loop(lambda carry: ~(carry[2].stop | carry[2].challenged), attempt, first)[2]

@@ -18,12 +18,15 @@ Selection = Callable[[Model, Posterior, Array], Array]
 
 def variance_reduction(model: Model, posterior: Posterior, contrast: Array) -> Array:
     """How much a pull lowers the variance of κ (BRE-G, Eq 22 and 24; LinGapE's greedy rule)."""
-    return posterior.covariance(contrast) ** 2 / (posterior.noise_variance + posterior.variance)
+    covariance = posterior.covariance(contrast)
+    # Dividing first keeps the fourth power of the rewards' unit from underflowing in float32.
+    return covariance * (covariance / (posterior.noise_variance + posterior.variance))
 
 
 def influence(model: Model, posterior: Posterior, contrast: Array) -> Array:
     """The same, to first order in the pull's weight (BRE-A, Eq 23)."""
-    return posterior.covariance(contrast) ** 2 / posterior.noise_variance
+    covariance = posterior.covariance(contrast)
+    return covariance * (covariance / posterior.noise_variance)
 
 
 def allocation_ratio(model: Model, posterior: Posterior, contrast: Array) -> Array:

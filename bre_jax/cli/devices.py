@@ -23,6 +23,9 @@ def configure(devices: int | None) -> None:
         # One CPU device uses one core. The setting is refused once JAX has started.
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", devices or _cores())
+    # A batched jnp.linalg call in a user's rule waits on XLA's thread pool from inside it, and
+    # hangs once every thread does so. Spare threads only sleep.
+    os.environ.setdefault("PJRT_NPROC", str(4 * max(devices or 1, _cores())))
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bre-jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))

@@ -12,9 +12,9 @@ from bre_jax.cli.console import tell
 from bre_jax.engine.run import DEFAULT_MAX_PULLS
 from bre_jax.io.output import check_destination, write_runs
 from bre_jax.io.specs import load_algorithm, load_problem, parse_value
-from bre_jax.problems.problem import Problem
+from bre_jax.simulation.plan import DTYPES, make_plan
 from bre_jax.simulation.results import Results
-from bre_jax.simulation.simulate import DTYPES, Interrupted, local_devices, simulate
+from bre_jax.simulation.simulate import carry_out
 from bre_jax.simulation.table import format_results
 
 # Each group's options go, if given, to the Python function of the same purpose.
@@ -76,22 +76,20 @@ def execute(options: argparse.Namespace) -> None:
     loaded = load_problem(options.problem, options.k, **_given(options, _TABLE))
     problems = loaded if isinstance(loaded, list) else [loaded]
     settings = _given(options, _SIMULATION)
-    for problem, algorithm in itertools.product(problems, algorithms):
-        if isinstance(problem, Problem):  # so that the last one's error costs no finished work
-            algorithm.check(problem.task)
+    # Plan everything first, so that the last one's error costs no finished work.
+    plans = [[make_plan(p, algorithm, **settings) for algorithm in algorithms] for p in problems]
 
-    tell(f"devices: {devices.describe(local_devices(options.devices))}")
+    tell(f"devices: {devices.describe(plans[0][0].devices)}")
     by_problem: list[list[Results]] = []
     try:
-        for problem in problems:
+        for problem, own_plans in zip(problems, plans, strict=True):
             by_problem.append([])
             for note in problem.about.notes:
                 tell(f"{problem.about.group}: {note}" if options.each else note)
-            for algorithm in algorithms:
-                by_problem[-1].append(simulate(problem, algorithm, **settings))
-    except Interrupted as interrupt:
-        by_problem[-1].append(interrupt.results)
-        raise
+            for plan in own_plans:
+                by_problem[-1].append(carry_out(plan))
+                if by_problem[-1][-1].partial:
+                    raise KeyboardInterrupt
     finally:
         _report([results for results in by_problem if results], options)
 

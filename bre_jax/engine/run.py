@@ -5,6 +5,7 @@ the engine's scheduling can change its result.
 """
 
 import enum
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from bre_jax.problems.problem import Problem, Source, as_source
 
 DEFAULT_MAX_PULLS = 100_000_000
 PAGE = 32  # ticks, for requests of one slot; changing it changes every run's random numbers
-MAX_IDLE_PAGES = 2**15  # an algorithm that neither pulls nor stops for so long is cut off
+MAX_IDLE_TICKS = 2**24  # an algorithm that neither pulls nor stops for so long is cut off
 
 # A run's streams of randomness. Each page has two: the algorithm's, then the rewards'.
 _PROBLEM, _INIT, _ANSWER, _PAGES = range(4)
@@ -32,7 +33,7 @@ class Status(enum.IntEnum):
     RUNNING = 0
     STOPPED = 1  # by its own rule, or at its budget
     CUT_OFF = 2  # at max_pulls
-    FAILED = 3  # its numbers turned non-finite
+    FAILED = 3  # its numbers turned non-finite, or it broke the protocol
 
 
 class Outcome(NamedTuple):
@@ -54,7 +55,7 @@ class Run(NamedTuple):
     pulls: Array
     arm_pulls: Array
     page: Array
-    idle: Array  # pages since the last pull
+    idle: Array  # ticks since the last pull
 
 
 class Case(NamedTuple):
@@ -90,8 +91,10 @@ class Simulator(NamedTuple):
         def tick(run: Run, noise: Any) -> tuple[Run, None]:
             return lift(self._tick)(case, run, noise), None
 
-        after, _ = lax.scan(tick, run, lift(self.noise)(case, run.page))
-        return lift(self._close_page)(run, after)
+        noise = lift(self.noise)(case, run.page)
+        after, _ = lax.scan(tick, run, noise)
+        ticks = len(jax.tree.leaves(noise)[0])
+        return lift(functools.partial(self._close_page, ticks))(run, after)
 
     def outcome(self, case: Case, run: Run) -> Outcome:
         problem = self.problem(case)
@@ -135,6 +138,12 @@ class Simulator(NamedTuple):
         task, arms = problem.task, problem.model.arms
         running = run.status == Status.RUNNING.value
         state, request = self.algorithm.propose(task, run.state, noise[0])
+        slots, most = self.algorithm.request_size(task)
+        if not jnp.shape(request.arms) == jnp.shape(request.counts) == (slots,):
+            raise checks.InputError(
+                f"a request's arms and counts must have shape ({slots},), as request_size says, "
+                f"not {jnp.shape(request.arms)} and {jnp.shape(request.counts)}"
+            )
         state = tree_where(running, state, run.state)
         going = running & ~request.stop
         wanted = (request.counts > 0) & going
@@ -147,6 +156,7 @@ class Simulator(NamedTuple):
 
         # A NaN score selects an arm that does not exist.
         sound = (request.arms >= 0) & (request.arms < arms) & jnp.isfinite(rewards)
+        sound &= request.counts <= most
         status = jnp.where(running & request.stop, Status.STOPPED.value, run.status)
         status = jnp.where(wanted.any() & (left == 0), Status.CUT_OFF.value, status)
         status = jnp.where((wanted & ~sound).any(), Status.FAILED.value, status)
@@ -157,9 +167,9 @@ class Simulator(NamedTuple):
             arm_pulls=run.arm_pulls + _tally(request, arms),
         )
 
-    def _close_page(self, before: Run, run: Run) -> Run:
-        idle = jnp.where(run.pulls > before.pulls, 0, run.idle + 1)
-        stalled = (run.status == Status.RUNNING.value) & (idle >= MAX_IDLE_PAGES)
+    def _close_page(self, ticks: int, before: Run, run: Run) -> Run:
+        idle = jnp.where(run.pulls > before.pulls, 0, run.idle + ticks)
+        stalled = (run.status == Status.RUNNING.value) & (idle >= MAX_IDLE_TICKS)
         status = jnp.where(stalled, Status.CUT_OFF.value, run.status)
         status = jnp.where(self.algorithm.is_finite(run.state), status, Status.FAILED.value)
         run = run._replace(status=status, page=run.page + 1, idle=idle)
@@ -171,6 +181,13 @@ def _tally(request: Request, arms: int) -> Array:
     if len(request.arms) == 1:  # a mask fuses with the rest of the tick, and a scatter does not
         return jnp.where(one_hot(request.arms[0], arms), request.counts[0], 0)
     return jnp.zeros(arms, jnp.int32).at[request.arms].add(request.counts)
+
+
+def make_simulator(problem: Any, algorithm: Algorithm, max_pulls: Any) -> Simulator:
+    if not isinstance(algorithm, Algorithm):
+        raise checks.InputError(f"expected an algorithm such as bre_g(), not {algorithm!r:.60}")
+    max_pulls = checks.namespace(max_pulls).int32(checks.count("max_pulls", max_pulls))
+    return Simulator(as_source(problem), algorithm, max_pulls)
 
 
 def seed_key(seed: int) -> Array:
@@ -192,8 +209,10 @@ def run_one(
     max_pulls: Any = DEFAULT_MAX_PULLS,
 ) -> Outcome:
     """One run to its end, in the problem's dtype. It is pure: jit and vmap it as you like."""
-    max_pulls = jnp.asarray(checks.count("max_pulls", max_pulls), jnp.int32)
-    return _run_one(Simulator(as_source(problem), algorithm, max_pulls), as_threefry(key))
+    simulator = make_simulator(problem, algorithm, max_pulls)
+    if isinstance(problem, Problem) and not checks.is_traced(problem, algorithm):
+        algorithm.check(problem.task)
+    return _run_one(simulator, as_threefry(key))
 
 
 @jax.jit

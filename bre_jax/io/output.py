@@ -10,7 +10,7 @@ from bre_jax.simulation.results import Results
 
 FORMAT_VERSION = 1
 
-_FORMULA = r"^(?=[=+\-@\t\r])"  # what a spreadsheet would run and not show
+_FORMULA = r"^(?=[=+\-@\t\r])(?![+-][\d.]+$)"  # what a spreadsheet would run and not show
 
 
 def check_destination(path: Path) -> None:

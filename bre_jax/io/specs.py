@@ -23,7 +23,7 @@ from bre_jax.problems.targets import TopK
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 _SETTINGS = ("delta", "epsilon", "budget", "batch")
-_OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>[^\W\d]\w*)(?::(?P<options>.*))?")
+_OWN = re.compile(r"(?P<module>.+\.py|\w[\w.]*):(?P<name>[^\W\d]\w*)(?::(?P<options>.*))?")
 
 
 def load_algorithm(spec: str, **settings: Any) -> Algorithm:
@@ -53,7 +53,9 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
     `k` replaces its target with top-K. The other arguments are the command's options for tables.
     With `each`, the result is a list of problems.
     """
-    spec, suffix = str(spec), Path(spec).suffix.lower()
+    spec = str(spec)
+    own = _OWN.fullmatch(spec)  # whose last option may be the name of a file
+    suffix = "" if own and own["options"] else Path(spec).suffix.lower()
     if suffix in TABLE_SUFFIXES:
         from bre_jax.io.table_problems import TableOptions, table_problems
 
@@ -79,6 +81,7 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
         if callable(found) and "key" not in inspect.signature(found).parameters:
             found = _call(found, given)
         elif callable(found) and given:
+            _check_options(found, {"key": None, **given})
             found = functools.partial(found, **given)
         elif given:
             raise InputError("this problem takes no options")
@@ -134,6 +137,11 @@ def parse_value(text: str) -> Any:
 
 
 def _call(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    _check_options(function, options)
+    return function(**options)
+
+
+def _check_options(function: Callable[..., Any], options: dict[str, Any]) -> None:
     signature = inspect.signature(function)
     if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
         for key in options:
@@ -142,7 +150,6 @@ def _call(function: Callable[..., Any], options: dict[str, Any]) -> Any:
         signature.bind(**options)
     except TypeError as error:
         raise InputError(str(error)) from None
-    return function(**options)
 
 
 def _import(name: str) -> ModuleType:
@@ -175,4 +182,7 @@ def _blaming(spec: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{spec}: {error}") from None
     except OSError as error:
-        raise InputError(f"{spec}: {error.strerror or error}") from None
+        other = (
+            f" ({error.filename})" if error.filename and Path(error.filename) != Path(spec) else ""
+        )
+        raise InputError(f"{spec}: {error.strerror or error}{other}") from None

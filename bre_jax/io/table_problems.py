@@ -10,10 +10,10 @@ import pandas as pd
 
 from bre_jax import checks
 from bre_jax.checks import InputError
-from bre_jax.io.tables import Table, read_table, refuse
+from bre_jax.io.tables import Table, clean, read_table, refuse
 from bre_jax.problems.constructors import bernoulli_problem, linear_problem, resampled_problem
 from bre_jax.problems.model import MAX_ARMS, MAX_FEATURES
-from bre_jax.problems.problem import About, Problem
+from bre_jax.problems.problem import Problem
 
 Names = str | Sequence[str]
 Pairs = str | Sequence[str] | Mapping[str, Any]
@@ -62,19 +62,23 @@ class TableOptions:
     @property
     def columns(self) -> list[str]:
         single = self.reward, self.arm, self.successes, self.trials, self.each
-        return [*filter(None, single), *self.features, *self.levels, *self.where]
+        return [
+            *(name for name in single if name is not None),
+            *self.features,
+            *self.levels,
+            *self.where,
+        ]
 
 
-def table_problems(path: Path, options: TableOptions) -> list[Problem]:
+def table_problems(path: Path, options: Any) -> list[Problem]:
     """One problem, or with `each` one for every group, in order of first appearance."""
     table = read_table(path, options.columns)
     for column in options.columns:
         table.text(column)
-    filters = _pairs("--where", options.where)
-    for column, value in filters.items():
+    for column, value in options.where.items():
         table = table.rows(_matches(table, column, value))
     if options.each is None:
-        return [_problem(table, options, ", ".join(filters.values()))]
+        return [_problem(table, options, ", ".join(options.where.values()))]
 
     groups, problems = table.labels(options.each), []
     for group in groups.unique():
@@ -85,11 +89,21 @@ def table_problems(path: Path, options: TableOptions) -> list[Problem]:
     return problems
 
 
-def _problem(table: Table, options: TableOptions, group: str) -> Problem:
-    build = _from_votes if options.levels else _from_rewards if options.reward else _from_counts
+def _problem(table: Table, options: Any, group: str) -> Problem:
+    build = (
+        _from_votes if options.levels else _from_rewards if options.trials is None else _from_counts
+    )
     problem, names, note = build(table, options)
-    notes = (f"{problem.model.arms:,} arms from {len(table.cells):,} rows; {note}",)
-    return problem.replace(about=About(group=group, arm_names=tuple(names), notes=notes))
+    notes: tuple[str, ...] = (
+        f"{problem.model.arms:,} arms from {len(table.cells):,} rows; {note}",
+    )
+    if texts := [name for name in options.features if not table.is_numeric(name)]:
+        levels = (f"{name} ({table.labels(name).nunique()} values)" for name in texts)
+        notes += (f"text features, one-hot: {', '.join(levels)}",)
+    if not problem.about.model_holds:
+        notes += ("the measured means need not be linear, so no guarantee applies",)
+    about = problem.about._replace(group=group, arm_names=tuple(names), notes=notes)
+    return problem.replace(about=about)
 
 
 def _from_counts(table: Table, options: Any) -> tuple[Problem, list[str], str]:
@@ -196,10 +210,10 @@ def _arms(table: Table, column: str | None) -> tuple[np.ndarray, list[str]]:
 
 def _matches(table: Table, column: str, value: str) -> pd.Series:
     text = table.text(column)
-    keep = text == value
+    keep = text == clean(value)
     # 0.70 and 0.7 are one measurement, but 007 and 7 may be two names.
     if table.is_numeric(column) and not (keep.any() and text.str.fullmatch(r"\w*").all()):
-        keep |= table.numbers(column) == pd.to_numeric(value, errors="coerce")
+        keep |= table.parse(column) == pd.to_numeric(value, errors="coerce")
     if not keep.any():
         raise checks.unknown(f"value of column {column!r},", value, text.unique())
     return keep

@@ -3,6 +3,8 @@
 import csv
 import dataclasses
 import re
+import unicodedata
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,9 +19,12 @@ MAX_BYTES = 2**28
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines from the top
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_BOOLEANS = {"true": "1", "false": "0"}
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+(?:[{decimal}]\d*)?"
-_SPACES = " \u00a0\u202f'’"
+_SPACES = " '’"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Table:
     """Cells as stripped text. The index is each row's line in the file."""
 
     cells: pd.DataFrame
-    separator: str = ","
+    commas_likely: bool = False  # whether the file looks as if it had decimal commas
 
     def text(self, name: str) -> pd.Series:
         """A column, whatever the letter case and spacing of its header."""
@@ -44,38 +49,46 @@ class Table:
         """A column of names, none of them empty."""
         text = self.text(name)
         refuse(text, text == "", "is empty")
+        names = text.drop_duplicates()
+        loose = names.str.normalize("NFKC").str.casefold()
+        if loose.duplicated().any():
+            first, second, *_ = names[loose == loose[loose.duplicated()].iloc[0]]
+            message = f"column {name!r} has both {first!r} and {second!r}; they count as different"
+            warnings.warn(message, stacklevel=1)
         return text
 
     def numbers(self, name: str) -> pd.Series:
         """A column of finite numbers."""
-        text, values = self.text(name), self._parse(name)
+        text, values = self.text(name), self.parse(name)
         refuse(text, text == "", "is empty")
         refuse(text, ~np.isfinite(values), "is not a finite number")
         return values
 
     def counts(self, name: str) -> pd.Series:
-        values = self.numbers(name)
-        refuse(self.text(name), (values < 0) | (values % 1 != 0), "is not a count")
+        values = self.parse(name, whole=True)
+        refuse(self.text(name), ~(values >= 0), "is not a count")
         return values
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of a column's distinct values are numbers, so that the rest are slips."""
         text = self.text(name)
         distinct = ~text.duplicated() & ~text.str.lower().isin(_BLANKS)
-        return bool(self._parse(name)[distinct].notna().mean() > 0.5)
+        return bool(self.parse(name)[distinct].notna().mean() > 0.5)
 
     def rows(self, keep: pd.Series) -> "Table":
         return dataclasses.replace(self, cells=self.cells[keep])
 
-    def _parse(self, name: str) -> pd.Series:
+    def parse(self, name: str, whole: bool = False) -> pd.Series:
         """A column in the decimal convention that fits it; NaN where a cell is no number."""
         text = self.text(name).str.replace("\u2212", "-")
+        text = text.str.lower().map(lambda cell: _BOOLEANS.get(cell, cell))
         point, comma = _read_numbers(text, ".", ","), _read_numbers(text, ",", ".")
+        if whole:
+            point, comma = point.where(point % 1 == 0), comma.where(comma % 1 == 0)
         if point.count() != comma.count():
             return point if point.count() > comma.count() else comma
         differ = point.notna() & comma.notna() & (point != comma)
-        # Between commas or tabs, 1.234 is a decimal. Anywhere, 1,234 could be either.
-        if self.separator != ";":
+        if not self.commas_likely:  # then 1.234 is a decimal, but 1,234 could still be either
             differ &= text.str.contains(",")
         refuse(text, differ, "could be a decimal or thousands; write it without the separator, "
                "or with more or fewer decimals")  # fmt: skip
@@ -90,7 +103,16 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
     table = table.rows((table.cells != "").any(axis=1))
     if table.cells.empty:
         raise InputError("the table has no rows")
+    for _, column in table.cells.items():
+        last = column.iloc[-1:]
+        lone_total = bool(_TOTAL.fullmatch(last.iloc[0])) and (column == last.iloc[0]).sum() == 1
+        refuse(last, (last != "") & lone_total, "looks like a total; remove the row or rename it")
     return table
+
+
+def clean(cell: str) -> str:
+    """Text with one spelling for what looks the same: accents, and spaces of every kind."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())
 
 
 def refuse(column: pd.Series, bad: pd.Series, reason: str) -> None:
@@ -108,7 +130,7 @@ def _read_parquet(path: Path) -> Table:
     except ValueError as error:
         raise InputError(f"not a Parquet file: {error}") from None
     frame = frame.reset_index(drop=frame.index.names == [None]).rename(columns=str)
-    cells = frame.astype(object).where(frame.notna(), "").map(lambda cell: str(cell).strip())
+    cells = frame.astype(str).astype(object).where(frame.notna(), "").map(clean)
     return Table(cells.set_axis(range(1, len(cells) + 1)))
 
 
@@ -123,7 +145,7 @@ def _read_text(path: Path, wanted: Sequence[str]) -> Table:
     rows = {}
     try:
         for row in reader:
-            rows[top + reader.line_num] = [cell.strip() for cell in row]
+            rows[top + reader.line_num] = list(map(clean, row))
     except csv.Error as error:
         raise InputError(f"row {top + reader.line_num}: {error}; check the quotes") from None
 
@@ -135,16 +157,19 @@ def _read_text(path: Path, wanted: Sequence[str]) -> Table:
                 f"a cell that holds {separator!r} needs quotes"
             )
         row[:] = (row + [""] * len(header))[: len(header)]
-    return Table(pd.DataFrame(list(rows.values()), list(rows), header, dtype=object), separator)
+    commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in rows.values() for cell in row)
+    cells = pd.DataFrame(list(rows.values()), list(rows), header, dtype=object)
+    return Table(cells, commas_likely=commas or separator == ";")
 
 
 def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str]:
-    names = set(map(_fold, wanted))
+    names = set(map(_fold, wanted)) - {""}
 
     def merit(candidate: tuple[int, str]) -> tuple[int, int]:
-        cells = [cell.strip().strip('"') for cell in lines[candidate[0]].split(candidate[1])]
+        line = lines[candidate[0]][: csv.field_size_limit()]
+        cells = next(csv.reader([line], delimiter=candidate[1], skipinitialspace=True))
         matches = len(names & set(map(_fold, cells)))
-        return matches, sum(map(bool, cells)) * (not matches)
+        return matches, len(cells) * (not matches)
 
     tops = [i for i, line in enumerate(lines[:_HEADER_WITHIN]) if line.strip()]
     if not tops:
@@ -153,7 +178,7 @@ def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str]:
 
 
 def _fold(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return clean(name.replace("_", " ")).casefold()
 
 
 def _read_numbers(text: pd.Series, decimal: str, thousands: str) -> pd.Series:

@@ -9,7 +9,7 @@ import msgspec
 from bre_jax import checks
 from bre_jax.checks import InputError
 from bre_jax.problems.constructors import (
-    FAMILIES,
+    DEFAULT_NOISE,
     bernoulli_problem,
     gaussian_problem,
     linear_problem,
@@ -45,10 +45,10 @@ def toml_problem(path: Path) -> Problem:
         raise InputError(str(error).replace("`$.", "`")) from None
 
     family = file.family.lower()
-    checks.choice("family", family, FAMILIES)
+    checks.choice("family", family, DEFAULT_NOISE)
     if family != "gaussian" and file.noise is not None:
         raise InputError("noise is for the gaussian family only")
-    noise = file.noise if file.noise is not None else 1.0 if family == "gaussian" else 0.5
+    noise = DEFAULT_NOISE[family] if file.noise is None else file.noise
     shared = {"k": _k(file.target), "prior": _prior(file, noise), "norm_bound": file.norm_bound}
 
     if file.means is None and file.features is not None and file.theta is not None:

@@ -4,9 +4,8 @@ from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from bre_jax.numerics import one_hot
+from bre_jax.numerics import coarse, one_hot
 from bre_jax.posteriors.posterior import Independent
 from bre_jax.problems.model import Model
 
@@ -27,11 +26,12 @@ class BetaMoments(Independent):
         mean = (successes + 1) / strength
         variance = mean * (1 - mean) / (strength + 1)
         # E[p(1 - p)] as the noise makes the Gaussian formula for the fall in variance exact.
-        return cls(mean, jnp.sqrt(variance), variance * strength, counts, None, successes)
+        noise_variance = variance * strength
+        information = coarse(jnp.log, strength / 2).sum()
+        return cls(mean, jnp.sqrt(variance), noise_variance, counts, None, information, successes)
 
-    def update(self, arm: ArrayLike, reward: ArrayLike, count: ArrayLike = 1) -> Self:
-        pulled = one_hot(jnp.asarray(arm, jnp.int32), len(self.mean))
+    def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
+        pulled = one_hot(arm, len(self.mean))
         return self.of(
-            self.successes + jnp.where(pulled, jnp.asarray(reward, self.mean.dtype), 0),
-            self.counts + jnp.where(pulled, jnp.asarray(count, jnp.int32), 0),
+            self.successes + jnp.where(pulled, reward, 0), self.counts + jnp.where(pulled, count, 0)
         )

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from bre_jax.numerics import cast_floats, coarse, one_hot, pick
 from bre_jax.parts import static
@@ -19,13 +18,10 @@ from bre_jax.problems.model import Model
 
 
 class Gaussian(Posterior):
-    """`information` is ln(det A / det A₀), where A is the precision of θ and A₀ its start."""
+    """The update that independent and linear arms share."""
 
-    information: Array
-
-    def update(self, arm: ArrayLike, reward: ArrayLike, count: ArrayLike = 1) -> Self:
+    def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
         dtype = self.mean.dtype
-        arm, count = jnp.asarray(arm, jnp.int32), jnp.asarray(count, jnp.int32)
         pulled = one_hot(arm, len(self.mean))
         owed, new = self.owed, count
         if owed is not None:
@@ -36,7 +32,7 @@ class Gaussian(Posterior):
         noise = pick(self.noise_variance, arm)
         weight = new.astype(dtype) / noise
         growth = 1 + weight * variance
-        gain = (jnp.asarray(reward, dtype) / noise - weight * pick(self.mean, arm)) / growth
+        gain = (reward / noise - weight * pick(self.mean, arm)) / growth
         return self.replace(
             mean=self.mean + gain * covariance,
             root=self._shrunk(arm, covariance, weight, growth),

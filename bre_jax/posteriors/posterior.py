@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from bre_jax import checks
 from bre_jax.parts import Part
 from bre_jax.problems.covers import Cover
 
@@ -20,6 +21,7 @@ class Posterior(Part):
         noise_variance: of the next reward about its arm's mean; a scalar, or (N,) if arms differ.
         counts: (N,) the pulls so far.
         owed: (N,) the arms that must be pulled before the belief means anything, or None.
+        information: ln(det A / det A₀), where A is the precision of θ and A₀ its start.
     """
 
     mean: Array
@@ -27,9 +29,18 @@ class Posterior(Part):
     noise_variance: Array
     counts: Array
     owed: Array | None
+    information: Array
 
     def update(self, arm: ArrayLike, reward: ArrayLike, count: ArrayLike = 1) -> Self:
         """The posterior after `count` pulls of `arm` whose rewards sum to `reward`."""
+        if jnp.ndim(arm) or jnp.ndim(reward) or jnp.ndim(count):
+            raise checks.InputError("update takes one arm at a time, with its rewards' sum")
+        arm = checks.count("arm", arm, least=0, most=len(self.mean) - 1)
+        count = checks.count("count", count, least=0)
+        reward = jnp.asarray(reward, self.mean.dtype)
+        return self._absorb(jnp.asarray(arm, jnp.int32), reward, jnp.asarray(count, jnp.int32))
+
+    def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
         raise NotImplementedError
 
     @property

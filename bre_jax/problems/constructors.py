@@ -23,11 +23,10 @@ from bre_jax.problems.environments import (
     ResampledRewards,
 )
 from bre_jax.problems.model import Model, make_model
-from bre_jax.problems.problem import Problem
+from bre_jax.problems.problem import About, Problem
 from bre_jax.problems.targets import TopK
 
-FAMILIES = ("gaussian", "bernoulli")
-_BERNOULLI_NOISE = 0.5  # a reward in [0, 1] is sub-Gaussian with this deviation
+DEFAULT_NOISE = {"gaussian": 1.0, "bernoulli": 0.5}  # a reward in [0, 1] is 1/2-sub-Gaussian
 
 
 def linear_problem(
@@ -45,7 +44,7 @@ def linear_problem(
     With `theta=None`, every run draws its own θ* from the prior. `noise` defaults to 1, and to
     1/2 for `family="bernoulli"`, whose rewards the learner treats as Gaussian.
     """
-    checks.choice("family", family, FAMILIES)
+    checks.choice("family", family, DEFAULT_NOISE)
     features = checks.real_array("features", features, ndim=[2])
     if theta is not None:
         theta = checks.real_array("theta", theta, ndim=[1])
@@ -53,8 +52,7 @@ def linear_problem(
             raise InputError(
                 f"theta has {len(theta)} entries, but there are {features.shape[1]} features"
             )
-    if noise is None:
-        noise = 1.0 if family == "gaussian" else _BERNOULLI_NOISE
+    noise = DEFAULT_NOISE[family] if noise is None else noise
     model = make_model(
         len(features),
         features.dtype,
@@ -98,7 +96,7 @@ def bernoulli_problem(
     model = make_model(
         len(means),
         means.dtype,
-        noise=_BERNOULLI_NOISE,
+        noise=DEFAULT_NOISE["bernoulli"],
         prior=prior,
         norm_bound=norm_bound,
         family="bernoulli",
@@ -121,7 +119,8 @@ def resampled_problem(
         rewards: a list of rewards for each arm; the lists may differ in length.
         noise: the learner's σ; by default the largest arm's standard deviation.
         counts: how often each of those rewards was seen; by default once.
-        features: (N, d), if the learner is to assume a linear model.
+        features: (N, d), if the learner is to assume a linear model. The recorded means need
+            not follow one, so the results then claim no guarantee.
     """
     rewards = [checks.real_array(f"rewards[{i}]", row, ndim=[1]) for i, row in enumerate(rewards)]
     checks.count("the number of arms", len(rewards))
@@ -137,7 +136,8 @@ def resampled_problem(
     arms = len(means if features is None else features)
     model = make_model(arms, float, noise=noise, features=features, prior=prior)
 
-    return Problem(model, TopK(k), ResampledRewards.of(means, rewards, weights))
+    environment = ResampledRewards.of(means, rewards, weights)
+    return Problem(model, TopK(k), environment, About(model_holds=features is None))
 
 
 def _record_counts(rewards: list[Any], counts: Sequence[Any] | None) -> list[Any]:

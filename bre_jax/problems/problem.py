@@ -21,12 +21,13 @@ class Task(NamedTuple):
 
 
 class About(NamedTuple):
-    """Words for people. They change no result."""
+    """Words for people. They change no run."""
 
     name: str = ""
     group: str = ""
     arm_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    model_holds: bool = True  # if the truth may lie outside the model, no guarantee applies
 
 
 class Problem(Part):

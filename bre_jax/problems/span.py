@@ -1,5 +1,6 @@
 """A few arms that span all the others, chosen without regard to the features' units."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -21,29 +22,47 @@ class Span(NamedTuple):
 
 
 def span_of(features: Any) -> Span:
-    """Pivoted QR of the orthonormalised features (N, d)."""
+    """Pivoted QR of the orthonormalised features (N, d).
+
+    It is written out because JAX's QR and SVD have no gradient at a deficient rank, and can
+    deadlock under `vmap` when every CPU core is a device.
+    """
     xp = namespace(features)
-    size = xp.abs(features).max(axis=0, keepdims=True)
-    scaled = features / xp.where(size > 0, size, 1)
-    eps = float(np.finfo(scaled.dtype).eps)
-    cutoff = max(scaled.shape) * eps
+    columns = features.T
+    for power in (np.inf, 2):  # by the largest entry first, so that no square overflows
+        size = xp.linalg.vector_norm(_frozen(columns), ord=power, axis=1, keepdims=True)
+        columns = columns / xp.where(size > 0, size, 1)
+    cutoff = 8 * max(features.shape) * float(np.finfo(features.dtype).eps)
+    orthonormal = xp.stack([axis for _, axis, _ in _gram_schmidt(columns, cutoff)], axis=1)
 
-    frozen = jax.lax.stop_gradient(scaled) if is_traced(scaled) else scaled
-    left, singular, _ = xp.linalg.svd(frozen, full_matrices=False)
-    in_rank = singular > cutoff * singular[0]
-    if not is_traced(scaled):
-        left, in_rank = left[:, in_rank], in_rank[in_rank]
+    arms, coordinates = [], xp.zeros((0, len(features)), features.dtype)
+    for arm, _, amounts in _gram_schmidt(orthonormal, cutoff):
+        # Each arm holds `amounts` of the new one, and so that much less of the earlier ones.
+        earlier = coordinates - coordinates[:, arm, None] * amounts[None]
+        coordinates = xp.concatenate([earlier, amounts[None]])
+        arms.append(arm)
+    return Span(xp.asarray(arms, dtype="int32"), coordinates)
 
-    residual, pivots = left * in_rank[None].astype(left.dtype), []
-    for _ in range(len(in_rank)):
-        lengths = (residual**2).sum(axis=1)
+
+def _gram_schmidt(rows: Any, cutoff: float) -> Iterator[tuple[Any, Any, Any]]:
+    """Takes the longest row's direction out of all the rows, until none is left.
+
+    Yields that row's index, its direction, and what multiple of it each row held.
+    """
+    xp = namespace(rows)
+    for _ in range(min(rows.shape)):
+        squares = (rows**2).sum(axis=1)
         # The first of the near-longest, or the units' round-off would choose among equals.
-        pivot = xp.argmax(lengths >= lengths.max() * (1 - eps**0.5))
-        axis = residual[pivot] / xp.sqrt(xp.maximum(lengths[pivot], eps))
-        residual = residual - xp.outer((residual * axis[None]).sum(axis=1), axis)
-        pivots.append(pivot)
-    arms = xp.where(in_rank, xp.asarray(pivots, dtype="int32"), -1)
+        pivot = xp.argmax(squares >= squares.max() * (1 - cutoff**0.5))
+        is_left = squares[pivot] > cutoff**2
+        if xp is np and not is_left:
+            return
+        length = xp.sqrt(xp.where(is_left, squares[pivot], 1))
+        direction = xp.where(is_left, rows[pivot] / length, 0)
+        along = (rows * direction[None]).sum(axis=1)
+        rows = rows - along[:, None] * direction[None]
+        yield xp.where(is_left, pivot, -1), direction, along / length
 
-    spanning = xp.where(in_rank[:, None], scaled[arms], 0)
-    inverse = xp.linalg.pinv(spanning, rtol=eps * len(in_rank))
-    return Span(arms, xp.einsum("dr,nd->rn", inverse, scaled))
+
+def _frozen(array: Any) -> Any:
+    return jax.lax.stop_gradient(array) if is_traced(array) else array

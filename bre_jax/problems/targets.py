@@ -26,6 +26,10 @@ class Target(Part):
         """Whether there is only one answer."""
         return False
 
+    def has_tight_cover(self, arms: int) -> bool:
+        """Whether the `tight` cover holds only worlds in which the leader is not ε-good."""
+        return True
+
     def best(self, values: Array, ties: Array | None = None) -> Array:
         """The answer that is worth most. `ties` is an order of the arms, from `tie_order`."""
         raise NotImplementedError
@@ -66,6 +70,9 @@ class TopK(Target):
     def is_trivial(self, arms: int) -> bool:
         return self.k == arms
 
+    def has_tight_cover(self, arms: int) -> bool:
+        return min(self.k, arms - self.k) <= 1 or math.comb(arms, self.k) <= MAX_LISTED
+
     def best(self, values: Array, ties: Array | None = None) -> Array:
         if self.k > _MAX_UNROLLED:
             indices = jnp.arange(len(values), dtype=jnp.int32)
@@ -91,7 +98,7 @@ class TopK(Target):
     def cover(self, leader: Array, values: Array, epsilon: Array, tight: bool = False) -> Cover:
         arms = len(values)
         most_swaps = min(self.k, arms - self.k)
-        if tight and most_swaps > 1 and math.comb(arms, self.k) <= MAX_LISTED:
+        if tight and most_swaps > 1 and self.has_tight_cover(arms):
             sets = np.eye(arms)[list(itertools.combinations(range(arms), self.k))].sum(axis=1)
             directions = jnp.asarray(sets, values.dtype) - self.weights(leader, values)[None]
             swaps = (directions > 0).sum(axis=1)

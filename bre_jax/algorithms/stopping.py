@@ -1,0 +1,53 @@
+"""BRE's stopping check on its own, for those who keep their own posterior."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bre_jax.algorithms.duel import Question, Verdict
+from bre_jax.algorithms.protocol import checked_goal
+from bre_jax.algorithms.resample import Resample
+from bre_jax.noise import as_threefry
+from bre_jax.numerics import cast_floats
+from bre_jax.posteriors.posterior import Posterior
+from bre_jax.problems.targets import Target
+
+
+def monte_carlo_check(
+    posterior: Posterior,
+    target: Target,
+    key: Array,
+    delta: Any = 0.05,
+    epsilon: Any = 0.0,
+    *,
+    sampler: str = "auto",
+) -> Verdict:
+    """One whole round of draws, which ends in a stop or with a challenger.
+
+    While the posterior is still owed pulls (`posterior.owed`), the verdict has neither flag set.
+    """
+    target.check(len(posterior.mean))
+    delta, epsilon = cast_floats(checked_goal(delta, epsilon), posterior.mean.dtype)
+    question = Question(target, delta, epsilon, ties=None)
+    return _round(Resample(sampler=sampler), question, posterior, as_threefry(key))
+
+
+@jax.jit
+def _round(duel: Resample, question: Question, posterior: Posterior, key: Array) -> Verdict:
+    def attempt(carry: Any) -> Any:
+        tries, search, _ = carry
+        noise = duel.noise(posterior, jax.random.fold_in(key, tries), ())
+        return tries + 1, *duel.step(question, posterior, search, noise)
+
+    search, ready = duel.new_search(question.target, posterior), ~duel.pending(posterior).any()
+    no = jnp.asarray(False)
+    undecided = Verdict(no, no, search.leader, jnp.zeros_like(posterior.mean))
+    if question.target.is_trivial(len(posterior.mean)):
+        return undecided._replace(stop=~no)
+    return lax.while_loop(
+        lambda carry: ready & ~carry[2].stop & ~carry[2].challenged,
+        attempt,
+        (jnp.uint32(0), search, undecided),
+    )[2]

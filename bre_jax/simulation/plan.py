@@ -1,0 +1,149 @@
+"""All that can be checked and decided of a simulation before it starts."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bre_jax import checks
+from bre_jax.algorithms.protocol import Algorithm
+from bre_jax.engine.lanes import lanes_per_device
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Simulator, make_simulator, seed_key
+from bre_jax.numerics import beats
+from bre_jax.problems.problem import About, Problem
+
+DTYPES = ("auto", "float32", "float64")
+MAX_RESULT_BYTES = 2**33
+
+
+class Plan(NamedTuple):
+    """A simulation that is known to be possible."""
+
+    simulator: Simulator
+    key: Array
+    devices: list[Any]
+    width: int  # lanes on each device
+    row: Outcome  # the shapes of one run's outcome
+    facts: dict[str, Any]  # the fields of `Results` that are known already
+    seconds: float  # spent on this plan, mostly in tracing
+
+
+def make_plan(
+    problem: Any,
+    algorithm: Algorithm,
+    runs: int = 1000,
+    seed: int = 0,
+    max_pulls: int = DEFAULT_MAX_PULLS,
+    dtype: Any = "auto",
+    lanes: int | None = None,
+    devices: int | Sequence[Any] | None = None,
+) -> Plan:
+    """Refuses what cannot work, and warns of what may not. The arguments are `simulate`'s."""
+    began = time.perf_counter()
+    source, algorithm, max_pulls = make_simulator(problem, algorithm, max_pulls)
+    runs, chosen = checks.count("runs", runs), local_devices(devices)
+    dtype = _resolve_dtype(dtype, chosen[0].platform)
+    if np.ndim(algorithm.delta) or np.ndim(algorithm.epsilon):
+        raise checks.InputError("simulate takes one delta and one epsilon")
+    if algorithm.delta < np.finfo(dtype).tiny:
+        raise checks.InputError(f"delta is too small for {dtype}")
+    if lanes is not None:
+        lanes = min(checks.count("lanes", lanes), runs + len(chosen) - 1)
+    chosen = chosen[: min(runs, lanes or runs)]
+
+    # Names are part of a pytree's structure, and a new name must not cost a compilation.
+    simulator = Simulator(source.replace(about=About()), algorithm.replace(name=""), max_pulls)
+    simulator = jax.tree.map(lambda leaf: _on_host(leaf, dtype), simulator)
+    with precision(dtype):
+        key = seed_key(seed)
+        drawn = simulator.source.draw(key)
+        example = simulator.source.given(drawn)
+        algorithm.check(example.task)
+        row = jax.eval_shape(_any_outcome, simulator, key)
+        _check_size(row, runs)
+        width = lanes_per_device(simulator, key, chosen[0].platform, lanes and lanes // len(chosen))
+        best, tied = _best_and_tie(example) if drawn is None else (None, False)
+
+    about = source.about
+    if tied and algorithm.epsilon == 0 and getattr(algorithm, "budget", None) is None:
+        warnings.warn(
+            f"{about.group or about.name or 'the problem'} has a tie for the best answer, and at "
+            "epsilon 0 a run on a tie may never end; allow a tolerance with --epsilon "
+            "(in Python, epsilon=)",
+            stacklevel=3,
+        )
+    facts = {
+        "best": None if best is None else tuple(best.tolist()),
+        "algorithm": algorithm.name or type(algorithm).__name__,
+        "guarantee": algorithm.guarantee if about.model_holds else "none",
+        "about": about,
+        "seed": int(seed),
+        "delta": algorithm.delta,
+        "epsilon": algorithm.epsilon,
+        "dtype": dtype,
+        "requested": runs,
+    }
+    return Plan(simulator, key, chosen, width, row, facts, time.perf_counter() - began)
+
+
+@contextlib.contextmanager
+def precision(dtype: str) -> Iterator[None]:
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield
+
+
+def local_devices(devices: int | Sequence[Any] | None = None) -> list[Any]:
+    if isinstance(devices, Sequence):
+        checks.count("the number of devices", len(devices))
+        return list(devices)
+    available = jax.local_devices()
+    wanted = len(available) if devices is None else devices
+    return available[: checks.count("devices", wanted, most=len(available))]
+
+
+def _resolve_dtype(dtype: Any, platform: str) -> str:
+    name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    checks.choice("dtype", name, DTYPES)
+    return name if name != "auto" else "float32" if platform == "tpu" else "float64"
+
+
+def _on_host(leaf: Any, dtype: str) -> Any:
+    """A NumPy array of a definite type, since a weak or a different one would recompile."""
+    if isinstance(leaf, Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return leaf
+    array = np.asarray(leaf)
+    return array.astype({"f": dtype, "i": "int32"}.get(array.dtype.kind, array.dtype))
+
+
+def _any_outcome(simulator: Simulator, key: Array) -> Outcome:
+    case = simulator.case(key)
+    return simulator.outcome(case, simulator.start(case))
+
+
+def _check_size(row: Outcome, runs: int) -> None:
+    size = runs * sum(cell.size * cell.dtype.itemsize for cell in row)
+    if size > MAX_RESULT_BYTES:
+        raise checks.InputError(
+            f"the results of {runs:,} runs would take {size / 2**30:,.0f} GiB, and the limit is "
+            f"{MAX_RESULT_BYTES // 2**30}; ask for fewer runs"
+        )
+
+
+@jax.jit
+def _best_and_tie(problem: Problem) -> tuple[Array, Array]:
+    target, means, features = problem.target, problem.environment.means, problem.model.features
+    best = jnp.sort(target.best(means))
+    if target.is_trivial(len(means)):
+        return best, jnp.asarray(False)
+    cover = target.cover(best, means, jnp.zeros_like(means[0]))
+    value = target.value(best, means)
+    tied = cover.valid & ~beats(value, value + cover.gains(means), 0)
+    if features is not None:  # the learner knows that arms with equal features are equal
+        tied &= (cover.gains(features.T) != 0).any(axis=0)
+    return best, tied.any()
