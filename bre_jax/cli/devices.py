@@ -13,7 +13,7 @@ from bre_jax import checks
 _MAX_CPU_DEVICES = 1024
 
 
-def configure(devices: int | None) -> None:
+def configure(devices: int | None, users_code: bool) -> None:
     """Call this before JAX starts. What the user has set in the environment stands."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if devices is not None:
@@ -23,9 +23,10 @@ def configure(devices: int | None) -> None:
         # One CPU device uses one core. The setting is refused once JAX has started.
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", devices or _cores())
-    # A batched jnp.linalg call in a user's rule waits on XLA's thread pool from inside it, and
-    # hangs once every thread does so. Spare threads only sleep.
-    os.environ.setdefault("PJRT_NPROC", str(4 * max(devices or 1, _cores())))
+    if users_code:
+        # A batched jnp.linalg call waits on XLA's thread pool from inside it, and hangs once
+        # every thread does so. Spare threads prevent that, at some cost in speed.
+        os.environ.setdefault("PJRT_NPROC", str(4 * max(devices or 1, _cores())))
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bre-jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))

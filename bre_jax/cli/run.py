@@ -11,7 +11,7 @@ from bre_jax.cli import devices
 from bre_jax.cli.console import tell
 from bre_jax.engine.run import DEFAULT_MAX_PULLS
 from bre_jax.io.output import check_destination, write_runs
-from bre_jax.io.specs import load_algorithm, load_problem, parse_value
+from bre_jax.io.specs import is_users_code, load_algorithm, load_problem, parse_value
 from bre_jax.simulation.plan import DTYPES, make_plan
 from bre_jax.simulation.results import Results
 from bre_jax.simulation.simulate import carry_out
@@ -66,13 +66,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    devices.configure(options.devices)
+    specs = options.algorithm or ["bre-g"]
+    devices.configure(options.devices, any(map(is_users_code, [options.problem, *specs])))
     if options.out is not None:
         check_destination(options.out)
         if options.out.resolve() == Path(options.problem).resolve():
             raise InputError(f"--out {options.out} would overwrite the problem's own table")
     goal = _given(options, _GOAL)
-    algorithms = [load_algorithm(spec, **goal) for spec in options.algorithm or ["bre-g"]]
+    algorithms = [load_algorithm(spec, **goal) for spec in specs]
     loaded = load_problem(options.problem, options.k, **_given(options, _TABLE))
     problems = loaded if isinstance(loaded, list) else [loaded]
     settings = _given(options, _SIMULATION)

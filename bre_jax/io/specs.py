@@ -88,6 +88,10 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
         return _finish(as_source(found), spec, k)
 
 
+def is_users_code(spec: str) -> bool:
+    return _OWN.fullmatch(spec) is not None
+
+
 def _finish(source: Source, name: str, k: int | None) -> Source:
     source = source.replace(about=source.about._replace(name=name))
     if k is None:
