@@ -1,5 +1,6 @@
 """A run's result depends on the seed and its number alone."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -60,6 +61,16 @@ def test_new_numbers_and_names_do_not_recompile(caplog):
         assert "tracing _advance" not in caplog.text
         jax.jit(lambda: 1)()
     assert "Compiling" in caplog.text  # so a compilation would have shown
+
+
+def test_run_one_is_traced_once():
+    @jax.jit
+    @chex.assert_max_traces(1)
+    def pulls(problem, algorithm):
+        return bre.run_one(problem, algorithm, jax.random.key(0)).pulls
+
+    hard = pulls(bre.gaussian_problem([0, 0.5]), bre.lingape(0.01))
+    assert pulls(bre.gaussian_problem([0, 5]), bre.lingape(0.1, 0.2)) < hard
 
 
 def test_simulate_leaves_the_default_precision_alone():

@@ -21,8 +21,8 @@ from bre_jax.numerics import coarse, one_hot, pick
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.covers import Cover
 
-_ROW = 12
-_TINY = 1e-30
+_ROW = 12  # masses in a row of the search
+_TINY = 1e-30  # a goal above 0 never lands on a mass of 0
 
 
 class Proposal(NamedTuple):

@@ -75,11 +75,11 @@ def lanes_per_device(simulator: Simulator, key: Array, platform: str, wanted: in
     run = jax.eval_shape(_first_run, simulator, key)
     page = jax.eval_shape(_first_page, simulator, key)
     cover = jax.eval_shape(_half_spaces, simulator, key)
-    # A tick's temporaries are a few times its state, and a few numbers for each half-space.
-    working = 4 * _bytes(run) + 32 * cover.size
-    memory = working + 8 * _bytes(run) + 2 * _bytes(page)
+    # A page's temporaries are a few times the state and the noise, and some for each half-space.
+    working = 4 * _bytes(run) + 2 * _bytes(page) + 32 * cover.size
+    memory = working + 8 * _bytes(run)
     if wanted is None and platform == "cpu":
-        fitting = min(_CPU_CACHE_BYTES // working, _CPU_LANES, _ACCELERATOR_BYTES // memory)
+        fitting = min(_CPU_CACHE_BYTES // working, _CPU_LANES)
         wanted = max(1, fitting if fitting < 8 else fitting // 8 * 8)
     elif wanted is None:
         wanted = max(1, min(_ACCELERATOR_BYTES // memory, _ACCELERATOR_LANES))

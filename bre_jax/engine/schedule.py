@@ -17,7 +17,7 @@ from bre_jax.engine.run import Outcome, Status
 _BLOCK_SECONDS = 0.1  # between looks at the lanes, at most; also how soon Ctrl-C is heard
 RUNS_PER_LANE = 4  # held on a device, of which one is at work
 _SHRINK = 4  # the last few runs go on in a batch this many times narrower
-_PATIENCE_SECONDS = 4.0  # but only after this long, since that batch has to be compiled
+_PATIENCE_SECONDS = 20.0  # but only after this long, since that nearly doubles the compilation
 
 
 class Block(NamedTuple):
