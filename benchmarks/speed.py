@@ -1,6 +1,6 @@
 """Useful pulls a second of bre_jax beside a scalar numba baseline, in float64 on one core.
 
-    python benchmarks/speed.py               # about 20 minutes
+    python benchmarks/speed.py               # about 25 minutes
     python benchmarks/speed.py --runs 100    # a first look; idle lanes then count against bre_jax
 
 Half of the baseline's runs come before ours and half after, so that a machine whose speed drifts
