@@ -11,7 +11,7 @@ from scipy import stats
 
 import bre_jax as bre
 from bre_jax.engine import schedule
-from bre_jax.simulation import simulate
+from bre_jax.simulation import stream
 
 OWN = Path(__file__).with_name("own_parts.py")
 EASY = "synthetic1:n=5,angle=0.2"
@@ -154,8 +154,8 @@ def test_ctrl_c_prints_what_is_known(command, monkeypatch, tmp_path):
             if second and len(block.numbers):
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(simulate, "blocks", interrupt_the_second)
-    arguments = "-a", "bre-g", "-a", "bre-g:delta=0.1", "-a", "bre-g:delta=0.2", "--runs", 4000
+    monkeypatch.setattr(stream, "blocks", interrupt_the_second)
+    arguments = "-a", "bre-g", "-a", "lingape", "--runs", 4000
     code, out, _ = command("run", EASY, *arguments, "--json", "--out", tmp_path / "runs.csv")
     done, partial = json.loads(out)
     assert code == 130

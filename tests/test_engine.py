@@ -9,7 +9,7 @@ import pytest
 import bre_jax as bre
 from bre_jax.engine import schedule
 from bre_jax.engine.lanewise import lanewise
-from bre_jax.simulation import simulate as simulate_module
+from bre_jax.simulation import stream
 from tests.statistics import assert_mean, assert_rate_under, assert_same_runs
 
 PROBLEM = bre.load_problem("synthetic1:angle=0.2")
@@ -17,7 +17,7 @@ PROBLEM = bre.load_problem("synthetic1:angle=0.2")
 
 def test_runs_lanes_devices_and_shrinking_change_no_run(monkeypatch):
     many = bre.simulate(PROBLEM, bre.bre_g(), 4000)
-    monkeypatch.setattr(schedule, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(schedule, "_PATIENCE", 0)
     few = bre.simulate(PROBLEM, bre.bre_g(), 301, lanes=4, devices=1)
     assert_same_runs(many, few)
     np.testing.assert_array_equal(few.run, np.arange(301))
@@ -104,7 +104,7 @@ def test_an_interrupt_keeps_the_finished_runs(monkeypatch):
             if len(block.numbers):
                 raise KeyboardInterrupt
 
-    monkeypatch.setattr(simulate_module, "blocks", interrupted)
+    monkeypatch.setattr(stream, "blocks", interrupted)
     with pytest.raises(bre.Interrupted) as caught:
         bre.simulate(PROBLEM, bre.bre_g(), 4000)
     part = caught.value.results

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def configure(devices: int | None, users_code: bool) -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def describe(devices: list[Any]) -> str:
+def describe(devices: Sequence[Any]) -> str:
     kinds = collections.Counter(device.device_kind for device in devices)
     return ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
 

@@ -14,7 +14,7 @@ from bre_jax.io.output import check_destination, write_runs
 from bre_jax.io.specs import is_users_code, load_algorithm, load_problem, parse_value
 from bre_jax.simulation.plan import DTYPES, make_plan
 from bre_jax.simulation.results import Results
-from bre_jax.simulation.simulate import carry_out
+from bre_jax.simulation.simulate import carry_out, check_size
 from bre_jax.simulation.table import format_results
 
 # Each group's options go, if given, to the Python function of the same purpose.
@@ -78,21 +78,17 @@ def execute(options: argparse.Namespace) -> None:
     problems = loaded if isinstance(loaded, list) else [loaded]
     settings = _given(options, _SIMULATION)
     # Plan everything first, so that the last one's error costs no finished work.
-    plans = [[make_plan(p, algorithm, **settings) for algorithm in algorithms] for p in problems]
+    plans = [make_plan(p, algorithm, **settings) for p in problems for algorithm in algorithms]
+    check_size(plans)
 
-    tell(f"devices: {devices.describe(plans[0][0].devices)}")
-    by_problem: list[list[Results]] = []
-    try:
-        for problem, own_plans in zip(problems, plans, strict=True):
-            by_problem.append([])
-            for note in problem.about.notes:
-                tell(f"{problem.about.group}: {note}" if options.each else note)
-            for plan in own_plans:
-                by_problem[-1].append(carry_out(plan))
-                if by_problem[-1][-1].partial:
-                    raise KeyboardInterrupt
-    finally:
-        _report([results for results in by_problem if results], options)
+    tell(f"devices: {devices.describe(plans[0].devices)}")
+    for problem in problems:
+        for note in problem.about.notes:
+            tell(f"{problem.about.group}: {note}" if options.each else note)
+    results = carry_out(plans)
+    _report([results[i : i + len(specs)] for i in range(0, len(results), len(specs))], options)
+    if any(each.partial for each in results):
+        raise KeyboardInterrupt
 
 
 def _given(options: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
@@ -101,8 +97,6 @@ def _given(options: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]
 
 
 def _report(by_problem: list[list[Results]], options: argparse.Namespace) -> None:
-    if not by_problem:
-        return
     summaries = [[each.summary() for each in results] for results in by_problem]
     try:
         if options.json:

@@ -4,10 +4,11 @@ Between calls, every array has a row for each run under way, and each device own
 of the rows. For a block of pages it puts some of them on its lanes. No device talks to another.
 """
 
+import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,54 +16,71 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bre_jax import checks
+from bre_jax.engine.batch import Batch, Common
 from bre_jax.engine.lanewise import lanewise
-from bre_jax.engine.run import Outcome, Run, Simulator, Status
+from bre_jax.engine.run import Case, Outcome, Run, Status, as_key
 from bre_jax.numerics import SHORT, tree_where
 
 EMPTY = -1  # the run number of an unused row
 
-_CPU_CACHE_BYTES = 2**20  # for one core's lanes
-_CPU_LANES = 248  # not 256: rows a power of two apart evict each other from the cache
-_ACCELERATOR_BYTES = 2**28
-_ACCELERATOR_LANES = 2**16
-_MAX_BYTES = 2**32  # for one device's lanes, however many are asked for
+_LANED = PartitionSpec("lanes")
+
+
+class Row(NamedTuple):
+    """A run under way."""
+
+    own: list[Array]  # its share of the batch
+    case: Case
+    run: Run
 
 
 class Lanes:
-    """The runs under way. `numbers` says which run each row holds, as (devices, rows)."""
+    """The runs under way. `setups` and `numbers`, both (devices, rows), say whose each row is."""
 
-    def __init__(self, simulator: Simulator, key: Array, devices: Sequence[Any], rows: int) -> None:
+    def __init__(self, batch: Batch, dtype: str, devices: Sequence[Any], rows: int) -> None:
+        self.setups = np.zeros((len(devices), rows), np.int32)
         self.numbers = np.full((len(devices), rows), EMPTY, np.int32)
         self.compile_seconds = 0.0
+        self._own, self._dtype = batch.own, dtype
         self._mesh = Mesh(np.array(devices), ("lanes",))
-        self._shared = jax.device_put((simulator, key), NamedSharding(self._mesh, PartitionSpec()))
         self._programs: dict[Any, Any] = {}
-        self._runs = jax.tree.map(self._blank, jax.eval_shape(_first_run, simulator, key))
+        with precision(dtype), self._compiling():
+            self._common = jax.device_put(batch.common, NamedSharding(self._mesh, PartitionSpec()))
+            row = first_row.eval_shape(batch.common, [x[0] for x in batch.own], np.int32(0))
+            self._rows = jax.tree.map(self._blank, row)
 
-    def exchange(self, numbers: np.ndarray) -> Outcome:
-        """Gives the rows these runs, and returns the outcomes of those that they held."""
-        arguments = self.numbers.ravel(), numbers.ravel(), self._runs
-        self._runs, outcomes = self._call(_exchange, (), arguments)
-        self.numbers = numbers
+    def exchange(self, free: np.ndarray, setups: np.ndarray, numbers: np.ndarray) -> Outcome:
+        """Starts these runs in the `free` rows, and returns what every row held until then."""
+        own = [x[setups.ravel()] for x in self._own]
+        self._rows, outcomes = self._call(_exchange, (), (free.ravel(), own, numbers.ravel()))
+        self.setups, self.numbers = setups, numbers
         return jax.device_get(outcomes)
 
-    def advance(self, pages: int, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Turns pages on the `chosen` rows of each device. Returns all rows' status and pulls."""
-        arguments = self.numbers.ravel(), chosen.astype(np.int32).ravel(), self._runs
-        self._runs = self._call(_advance, (np.int32(pages),), arguments)
-        status, pulls = jax.device_get((self._runs.status, self._runs.pulls))
-        return status.reshape(self.numbers.shape), pulls.reshape(self.numbers.shape)
+    def advance(self, pages: int, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Turns up to so many pages on the `chosen` rows of each device.
 
-    def _call(self, function: Callable[..., Any], scalars: tuple, laned: tuple) -> Any:
-        shared = (*self._shared, *scalars)
-        variant = function, len(laned[1])
-        if variant not in self._programs:
-            began = time.perf_counter()
-            lowered = _on_devices(function, self._mesh).lower(shared, *laned)
-            self._programs[variant] = lowered.compile()
-            self.compile_seconds += time.perf_counter() - began
-        return self._programs[variant](shared, *laned)
+        Returns every row's status, its pulls, and the pages that it has turned in all.
+        """
+        self._rows = self._call(_advance, np.int32(pages), chosen.astype(np.int32).ravel())
+        run = self._rows.run
+        news = jax.device_get((run.status, run.pulls, run.page))
+        return tuple(column.reshape(self.numbers.shape) for column in news)
+
+    def _call(self, function: Callable[..., Any], scalars: Any, laned: Any) -> Any:
+        arguments = self._common, scalars, laned, self._rows
+        variant = function, len(jax.tree.leaves(laned)[0])
+        with precision(self._dtype):
+            if variant not in self._programs:
+                with self._compiling():
+                    lowered = _on_devices(function, self._mesh).lower(*arguments)
+                    self._programs[variant] = lowered.compile()
+            return self._programs[variant](*arguments)
+
+    @contextlib.contextmanager
+    def _compiling(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.compile_seconds += time.perf_counter() - began
 
     def _blank(self, like: jax.ShapeDtypeStruct) -> Array:
         shape = (self.numbers.size, *like.shape)
@@ -70,91 +88,62 @@ class Lanes:
         return jax.device_put(zeros(shape, like.dtype), NamedSharding(self._mesh, _LANED))
 
 
-def lanes_per_device(simulator: Simulator, key: Array, platform: str, wanted: int | None) -> int:
-    """As many lanes as stay in a CPU's cache or suit an accelerator, unless some are `wanted`."""
-    run = jax.eval_shape(_first_run, simulator, key)
-    page = jax.eval_shape(_first_page, simulator, key)
-    cover = jax.eval_shape(_half_spaces, simulator, key)
-    # A page's temporaries are a few times the state and the noise, and some for each half-space.
-    working = 4 * _bytes(run) + 2 * _bytes(page) + 32 * cover.size
-    memory = working + 8 * _bytes(run)
-    if wanted is None and platform == "cpu":
-        fitting = min(_CPU_CACHE_BYTES // working, _CPU_LANES)
-        wanted = max(1, fitting if fitting < 8 else fitting // 8 * 8)
-    elif wanted is None:
-        wanted = max(1, min(_ACCELERATOR_BYTES // memory, _ACCELERATOR_LANES))
-    if wanted * memory > _MAX_BYTES:
-        raise checks.InputError(
-            f"{wanted:,} lanes a device need about {wanted * memory / 2**30:,.0f} GiB, and the "
-            f"limit is {_MAX_BYTES // 2**30}; use fewer lanes, fewer arms or a smaller k"
-        )
-    return wanted
+@contextlib.contextmanager
+def precision(dtype: str) -> Iterator[None]:
+    """JAX's settings for a simulation. A GPU or TPU would otherwise round float32 products."""
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield
 
 
-_LANED = PartitionSpec("lanes")
+@jax.jit
+def first_row(common: Common, own: list[Array], number: Array) -> Row:
+    simulator, seed = common.setup(own)
+    case = simulator.case(jax.random.fold_in(as_key(seed), number))
+    run = simulator.start(case)
+    status = jnp.where(number == EMPTY, Status.STOPPED.value, run.status)
+    return Row(own, case, run._replace(status=status))
 
 
-def _bytes(tree: Any) -> int:
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+@jax.jit
+def outcome(common: Common, row: Row) -> Outcome:
+    return common.setup(row.own).simulator.outcome(row.case, row.run)
 
 
-def _first_run(simulator: Simulator, key: Array) -> Run:
-    return simulator.start(simulator.case(key))
+def _exchange(common: Common, _: Any, new: Any, rows: Row, *, platform: str) -> tuple[Row, Outcome]:
+    free, own, numbers = new
+    fresh = jax.vmap(first_row, (None, 0, 0))(common, own, numbers)
+    return jax.vmap(tree_where)(free, fresh, rows), jax.vmap(outcome, (None, 0))(common, rows)
 
 
-def _first_page(simulator: Simulator, key: Array) -> Any:
-    return simulator.noise(simulator.case(key), jnp.int32(0))
+def _advance(common: Common, pages: Array, chosen: Array, rows: Row, *, platform: str) -> Row:
+    def turn_page(row: Row) -> Run:
+        return common.setup(row.own).simulator.turn_page(row.case, row.run)
 
-
-def _half_spaces(simulator: Simulator, key: Array) -> Array:
-    problem = simulator.problem(simulator.case(key))
-    target, means = problem.target, problem.environment.means
-    if target.is_trivial(len(means)):
-        return means
-    return target.cover(target.best(means), means, jnp.zeros_like(means[0]), tight=True).valid
-
-
-def _cases(simulator: Simulator, key: Array, numbers: Array) -> Any:
-    return jax.vmap(lambda n: simulator.case(jax.random.fold_in(key, n)))(numbers)
-
-
-def _exchange(shared: Any, old: Array, new: Array, runs: Run) -> tuple[Run, Outcome]:
-    simulator, key = shared
-    cases = _cases(simulator, key, jnp.stack([old, new], axis=1).ravel())
-    ending, starting = (jax.tree.map(lambda x, i=i: x[i::2], cases) for i in range(2))
-    fresh = jax.vmap(simulator.start)(starting)
-    fresh = fresh._replace(status=jnp.where(new == EMPTY, Status.STOPPED.value, fresh.status))
-    keep = (old == new) & (new != EMPTY)
-    return jax.vmap(tree_where)(keep, runs, fresh), jax.vmap(simulator.outcome)(ending, runs)
-
-
-def _advance(shared: Any, numbers: Array, chosen: Array, runs: Run, *, platform: str) -> Run:
-    simulator, key, pages = shared
-    numbers, active = jax.tree.map(lambda x: x[chosen], (numbers, runs))
-    cases = _cases(simulator, key, numbers)
-
-    if platform == "cpu" and runs.arm_pulls.shape[1] <= SHORT:
-        axis, turn = -1, functools.partial(simulator.turn_page, lift=lanewise)
-    else:  # long rows of arms vectorise as they are
-        axis, turn = 0, jax.vmap(simulator.turn_page)
-    cases, active = jax.tree.map(lambda x: jnp.moveaxis(x, 0, axis), (cases, active))
-    _, active = lax.while_loop(
+    # Long rows of arms vectorise as they are.
+    lanes_last = platform == "cpu" and rows.run.arm_pulls.shape[1] <= SHORT
+    axis, turn = (-1, lanewise(turn_page)) if lanes_last else (0, jax.vmap(turn_page))
+    active = jax.tree.map(lambda x: jnp.moveaxis(x[chosen], 0, axis), rows)
+    _, runs = lax.while_loop(
         lambda loop: (loop[0] < pages) & (loop[1].status == Status.RUNNING.value).any(),
-        lambda loop: (loop[0] + 1, turn(cases, loop[1])),
-        (jnp.int32(0), active),
+        lambda loop: (loop[0] + 1, turn(active._replace(run=loop[1]))),
+        (jnp.int32(0), active.run),
     )
-    active = jax.tree.map(lambda x: jnp.moveaxis(x, axis, 0), active)
-    return jax.tree.map(lambda x, y: x.at[chosen].set(y), runs, active)
+    runs = jax.tree.map(lambda x, y: x.at[chosen].set(jnp.moveaxis(y, axis, 0)), rows.run, runs)
+    return rows._replace(run=runs)
 
 
 @functools.cache
 def _on_devices(function: Callable[..., Any], mesh: Mesh) -> Any:
     platform = mesh.devices.flat[0].platform
-    if function is _advance:
-        function = functools.partial(function, platform=platform)
-    specs = (PartitionSpec(), _LANED, _LANED, _LANED)
-    mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_LANED, check_vma=False)
-    return jax.jit(mapped, compiler_options=_cpu_options() if platform == "cpu" else None)
+    mapped = jax.shard_map(
+        functools.partial(function, platform=platform),
+        mesh=mesh,
+        in_specs=(PartitionSpec(), PartitionSpec(), _LANED, _LANED),
+        out_specs=_LANED,
+        check_vma=False,
+    )
+    options = _cpu_options() if platform == "cpu" else None
+    return jax.jit(mapped, donate_argnums=3, compiler_options=options)
 
 
 @functools.cache

@@ -95,6 +95,8 @@ def _apply(equation: Any, inputs: list[_Value], lanes: int) -> list[_Value]:
     primitive, params = equation.primitive, equation.params
     if primitive.name in _CALLS:
         return _replay(params[_CALLS[primitive.name]], inputs, lanes)
+    if primitive.name == "scan":
+        return _scan(params, inputs, lanes)
     bind = functools.partial(primitive.bind, **params)
     laned, chain = any(value.laned for value in inputs), 0
     if laned and _fuses(equation):
@@ -106,6 +108,28 @@ def _apply(equation: Any, inputs: list[_Value], lanes: int) -> list[_Value]:
         axes = [-1 if value.laned else None for value in inputs]
         result = jax.vmap(bind, axes, -1)(*(value.array for value in inputs))
     return [_Value(x, laned, chain) for x in (result if primitive.multiple_results else [result])]
+
+
+def _scan(params: dict[str, Any], inputs: list[_Value], lanes: int) -> list[_Value]:
+    body, first, count = params["jaxpr"], params["num_consts"], params["num_carry"]
+    constants = [value._replace(chain=0) for value in inputs[:first]]
+    start = [
+        v.spread(x.shape, lanes)
+        for v, x in list(zip(inputs, body.in_avals, strict=False))[first:][:count]
+    ]
+    slices = inputs[first + count :]
+
+    def step(carry: list[Array], xs: list[Array]) -> tuple[list[Array], list[Array]]:
+        values = [_Value(x, True) for x in carry] + [
+            _Value(x, v.laned) for x, v in zip(xs, slices, strict=False)
+        ]
+        values = _replay(body, constants + values, lanes)
+        outputs = [v.spread(x.shape, lanes) for v, x in zip(values, body.out_avals, strict=False)]
+        return outputs[:count], outputs[count:]
+
+    options = {name: params[name] for name in ("length", "reverse", "unroll")}
+    carry, stacked = lax.scan(step, start, [value.array for value in slices], **options)
+    return [_Value(x, True) for x in carry + stacked]
 
 
 def _fuses(equation: Any) -> bool:

@@ -5,12 +5,12 @@ the engine's scheduling can change its result.
 """
 
 import enum
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
@@ -19,6 +19,7 @@ from bre_jax.noise import as_threefry
 from bre_jax.numerics import beats, cast_floats, one_hot, tree_where
 from bre_jax.problems.problem import Problem, Source, as_source
 
+STREAM_VERSION = 1  # raise it whenever a given run would return something else
 DEFAULT_MAX_PULLS = 100_000_000
 PAGE = 32  # ticks, for requests of one slot; changing it changes every run's random numbers
 MAX_IDLE_TICKS = 2**24  # an algorithm that neither pulls nor stops for so long is cut off
@@ -85,16 +86,10 @@ class Simulator(NamedTuple):
         state = jax.tree.map(jnp.asarray, state)
         return Run(state, zero, zero, jnp.zeros(task.model.arms, jnp.int32), zero, zero)
 
-    def turn_page(self, case: Case, run: Run, lift: Callable[[Any], Any] = lambda f: f) -> Run:
-        """A page of ticks. For many runs at once, `lift` maps a function over their lanes."""
-
-        def tick(run: Run, noise: Any) -> tuple[Run, None]:
-            return lift(self._tick)(case, run, noise), None
-
-        noise = lift(self.noise)(case, run.page)
-        after, _ = lax.scan(tick, run, noise)
-        ticks = len(jax.tree.leaves(noise)[0])
-        return lift(functools.partial(self._close_page, ticks))(run, after)
+    def turn_page(self, case: Case, run: Run) -> Run:
+        noise = self.noise(case, run.page)
+        after, _ = lax.scan(lambda run, noise: (self._tick(case, run, noise), None), run, noise)
+        return self._close_page(len(jax.tree.leaves(noise)[0]), run, after)
 
     def outcome(self, case: Case, run: Run) -> Outcome:
         problem = self.problem(case)
@@ -190,16 +185,18 @@ def make_simulator(problem: Any, algorithm: Algorithm, max_pulls: Any) -> Simula
     return Simulator(as_source(problem), algorithm, max_pulls)
 
 
-def seed_key(seed: int) -> Array:
-    seed = checks.count("seed", seed, least=0, most=2**64 - 1)
-    # Built from its two words, since without x64 `jax.random.key` drops the upper one.
-    words = jnp.array(divmod(seed, 2**32), jnp.uint32)
+def seed_words(seed: int) -> np.ndarray:
+    """A seed as the two words of a key. Without x64, `jax.random.key` would drop the upper one."""
+    return np.array(divmod(checks.count("seed", seed, least=0, most=2**64 - 1), 2**32), np.uint32)
+
+
+def as_key(words: Any) -> Array:
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def run_key(seed: int, run: Any) -> Array:
     """The key that `simulate` gives to a run, so that `run_one` can replay it."""
-    return jax.random.fold_in(seed_key(seed), run)
+    return jax.random.fold_in(as_key(seed_words(seed)), run)
 
 
 def run_one(

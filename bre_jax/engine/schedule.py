@@ -3,9 +3,10 @@
 Nothing decided here changes a result, so it is free to go by the clock.
 """
 
+import collections
 import operator
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -15,58 +16,83 @@ from bre_jax.engine.lanes import EMPTY, Lanes
 from bre_jax.engine.run import Outcome, Status
 
 _BLOCK_SECONDS = 0.1  # between looks at the lanes, at most; also how soon Ctrl-C is heard
-RUNS_PER_LANE = 4  # held on a device, of which one is at work
-_SHRINK = 4  # the last few runs go on in a batch this many times narrower
-_PATIENCE_SECONDS = 20.0  # but only after this long, since that nearly doubles the compilation
+_SHRINK = 4  # the last few runs go on in a batch this many times narrower, again and again
+_PATIENCE = 2.0  # but only once idle lanes have cost this many times what the compilation did
 
 
 class Block(NamedTuple):
-    """News from a block of pages."""
+    """News from some pages."""
 
-    numbers: np.ndarray  # the runs that ended in it
+    setups: np.ndarray  # of the runs that ended
+    numbers: np.ndarray  # of the same
     outcomes: Outcome | None  # a row for each of them
     pulls_under_way: np.ndarray  # of each run that goes on
+    useful_pages: np.ndarray  # turned by runs under way, for each setup
+    all_pages: int  # turned by lanes, busy or not
 
 
-def blocks(lanes: Lanes, width: int, runs: int) -> Iterator[Block]:
-    """Runs 0 to `runs` - 1, with `width` of them at work on each device at a time.
+class Queue:
+    """The runs that have not started: ranges of run numbers, each of one setup."""
+
+    def __init__(self, jobs: Iterable[tuple[int, range]]) -> None:
+        self._jobs = collections.deque(jobs)
+
+    def take(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The setups and numbers of so many runs. Past the last run the number is EMPTY."""
+        setups, numbers, taken = np.zeros(count, np.int32), np.full(count, EMPTY, np.int32), 0
+        while taken < count and self._jobs:
+            setup, runs = self._jobs.popleft()
+            now, later = runs[: count - taken], runs[count - taken :]
+            place = slice(taken, taken := taken + len(now))
+            setups[place], numbers[place] = setup, np.arange(now.start, now.stop, now.step)
+            if later:
+                self._jobs.appendleft((setup, later))
+        return setups, numbers
+
+
+def blocks(lanes: Lanes, width: int, queue: Queue) -> Iterator[Block]:
+    """Makes the queue's runs, with `width` of them at work on each device at a time.
 
     The devices hold more runs than that, and each block goes to those that have had the least.
     So a long run is under way early, and does not hold up the end with the other lanes idle.
     """
-    waiting = iter(range(runs))
 
     def refill(free: np.ndarray) -> Outcome:
-        numbers = lanes.numbers.copy()
+        setups, numbers = lanes.setups.copy(), lanes.numbers.copy()
         # Across the devices first, so that the last runs are spread evenly.
-        numbers.T[free.T] = [next(waiting, EMPTY) for _ in range(free.sum())]
-        return lanes.exchange(numbers)
+        setups.T[free.T], numbers.T[free.T] = queue.take(free.sum())
+        return lanes.exchange(free, setups, numbers)
 
     refill(lanes.numbers == EMPTY)
     live = lanes.numbers != EMPTY
-    pulls = np.zeros(live.shape, np.int32)
-    pages, thin_seconds, unreported_seconds = 1, 0.0, 0.0
+    age = reported_age = np.zeros(live.shape, np.int32)
+    pages, all_pages, thin_seconds, unreported_seconds = 1, 0, 0.0, 0.0
     while live.any():
         narrow = -(-width // _SHRINK)
         thin = live.sum(axis=1).max() <= narrow
-        busy = narrow if thin and thin_seconds > _PATIENCE_SECONDS else width
-        chosen = np.lexsort((pulls, ~live))[:, :busy]
+        if thin and thin_seconds > _PATIENCE * lanes.compile_seconds:
+            width, thin_seconds = narrow, 0.0
+        chosen = np.argsort(np.where(live, age, 2**31 - 1), kind="stable")[:, :width]
 
         began = time.perf_counter() - lanes.compile_seconds
-        status, pulls = lanes.advance(pages, chosen)
+        status, pulls, new_age = lanes.advance(pages, chosen)
         seconds = time.perf_counter() - lanes.compile_seconds - began
         thin_seconds += seconds * thin
         unreported_seconds += seconds
-        was_live, live = live, status == Status.RUNNING
+        all_pages += int((new_age - age).max()) * chosen.size
+        was_live, live, age = live, status == Status.RUNNING, new_age
         pages = _next_pages(pages, (was_live & ~live).sum() / chosen.size, seconds)
 
-        ended = ~live & (lanes.numbers != EMPTY)
         if live.sum(axis=1).min() < width or unreported_seconds > _BLOCK_SECONDS:
-            numbers, outcomes, unreported_seconds = lanes.numbers[ended], None, 0.0
+            ended = ~live & (lanes.numbers != EMPTY)
+            useful = np.bincount(lanes.setups.ravel(), (age - reported_age).ravel())
+            setups, numbers, outcomes = lanes.setups[ended], lanes.numbers[ended], None
             if ended.any():
                 outcomes = jax.tree.map(operator.itemgetter(ended.ravel()), refill(ended))
-            yield Block(numbers, outcomes, pulls[live])
-            live, pulls = lanes.numbers != EMPTY, np.where(ended, 0, pulls)
+            yield Block(setups, numbers, outcomes, pulls[live], useful, all_pages)
+            live = lanes.numbers != EMPTY
+            age = reported_age = np.where(ended, 0, age)
+            all_pages, unreported_seconds = 0, 0.0
 
 
 def _next_pages(pages: int, share_ended: float, seconds: float) -> int:

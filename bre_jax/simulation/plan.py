@@ -1,9 +1,8 @@
 """All that can be checked and decided of a simulation before it starts."""
 
-import contextlib
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,25 +12,29 @@ from jax import Array
 
 from bre_jax import checks
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.engine.lanes import lanes_per_device
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Simulator, make_simulator, seed_key
+from bre_jax.engine.batch import Batch, Setup
+from bre_jax.engine.lanes import first_row, outcome, precision
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Simulator, make_simulator, seed_words
+from bre_jax.engine.sizing import lanes_per_device
 from bre_jax.numerics import beats
 from bre_jax.problems.problem import About, Problem
 
 DTYPES = ("auto", "float32", "float64")
-MAX_RESULT_BYTES = 2**33
 
 
 class Plan(NamedTuple):
     """A simulation that is known to be possible."""
 
-    simulator: Simulator
-    key: Array
-    devices: list[Any]
-    width: int  # lanes on each device
+    setup: Setup
+    devices: tuple[Any, ...]
+    lanes: int | None  # on each device, if the user chose
     row: Outcome  # the shapes of one run's outcome
     facts: dict[str, Any]  # the fields of `Results` that are known already
     seconds: float  # spent on this plan, mostly in tracing
+
+    @property
+    def simulator(self) -> Simulator:
+        return self.setup.simulator
 
 
 def make_plan(
@@ -54,20 +57,20 @@ def make_plan(
     if algorithm.delta < np.finfo(dtype).tiny:
         raise checks.InputError(f"delta is too small for {dtype}")
     if lanes is not None:
-        lanes = min(checks.count("lanes", lanes), runs + len(chosen) - 1)
-    chosen = chosen[: min(runs, lanes or runs)]
+        chosen = chosen[: checks.count("lanes", lanes)]
+        lanes = int(lanes) // len(chosen)
 
     # Names are part of a pytree's structure, and a new name must not cost a compilation.
     simulator = Simulator(source.replace(about=About()), algorithm.replace(name=""), max_pulls)
     simulator = jax.tree.map(lambda leaf: _on_host(leaf, dtype), simulator)
+    setup = Setup(simulator, seed_words(seed))
     with precision(dtype):
-        key = seed_key(seed)
-        drawn = simulator.source.draw(key)
+        drawn = simulator.source.draw(jax.random.key(0))
         example = simulator.source.given(drawn)
         algorithm.check(example.task)
-        row = jax.eval_shape(_any_outcome, simulator, key)
-        _check_size(row, runs)
-        width = lanes_per_device(simulator, key, chosen[0].platform, lanes and lanes // len(chosen))
+        batch = Batch.of([setup])
+        row = outcome.eval_shape(batch.common, first_row.eval_shape(batch.common, [], np.int32(0)))
+        lanes_per_device(batch, chosen, lanes and min(lanes, runs))
         best, tied = _best_and_tie(example) if drawn is None else (None, False)
 
     about = source.about
@@ -89,13 +92,7 @@ def make_plan(
         "dtype": dtype,
         "requested": runs,
     }
-    return Plan(simulator, key, chosen, width, row, facts, time.perf_counter() - began)
-
-
-@contextlib.contextmanager
-def precision(dtype: str) -> Iterator[None]:
-    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
-        yield
+    return Plan(setup, tuple(chosen), lanes, row, facts, time.perf_counter() - began)
 
 
 def local_devices(devices: int | Sequence[Any] | None = None) -> list[Any]:
@@ -119,20 +116,6 @@ def _on_host(leaf: Any, dtype: str) -> Any:
         return leaf
     array = np.asarray(leaf)
     return array.astype({"f": dtype, "i": "int32"}.get(array.dtype.kind, array.dtype))
-
-
-def _any_outcome(simulator: Simulator, key: Array) -> Outcome:
-    case = simulator.case(key)
-    return simulator.outcome(case, simulator.start(case))
-
-
-def _check_size(row: Outcome, runs: int) -> None:
-    size = runs * sum(cell.size * cell.dtype.itemsize for cell in row)
-    if size > MAX_RESULT_BYTES:
-        raise checks.InputError(
-            f"the results of {runs:,} runs would take {size / 2**30:,.0f} GiB, and the limit is "
-            f"{MAX_RESULT_BYTES // 2**30}; ask for fewer runs"
-        )
 
 
 @jax.jit

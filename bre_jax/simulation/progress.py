@@ -7,16 +7,16 @@ import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from bre_jax.engine.schedule import Block
+from bre_jax.simulation.stream import News
 from bre_jax.simulation.table import plain
 
 
 @contextlib.contextmanager
-def progress_bar(label: str, runs: int, show: bool | None) -> Iterator[Callable[[Block], None]]:
-    """Yields the function that takes each block's news. By default only terminals get a bar."""
+def progress_bar(label: str, runs: int, show: bool | None) -> Iterator[Callable[[News], None]]:
+    """Yields the function that takes a stream's news. By default only terminals get a bar."""
     console = Console(stderr=True, force_terminal=show or None)
     if not (console.is_terminal if show is None else show):
-        yield lambda block: None
+        yield lambda news: None
         return
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -28,13 +28,12 @@ def progress_bar(label: str, runs: int, show: bool | None) -> Iterator[Callable[
         task = bar.add_task(plain(label), total=runs, ended=0)
         ended = ended_pulls = 0
 
-        def report(block: Block) -> None:
+        def report(news: News) -> None:
             nonlocal ended, ended_pulls
-            if block.outcomes is not None:
-                ended += len(block.numbers)
-                ended_pulls += int(block.outcomes.pulls.sum())
+            ended += sum(len(each.runs) for each in news.ended)
+            ended_pulls += sum(int(each.outcomes.pulls.sum()) for each in news.ended)
             # The runs that ended are the short ones, so the others' pulls count towards the mean.
-            under_way = block.pulls_under_way
+            under_way = news.pulls_under_way
             mean = (ended_pulls + under_way.sum()) / ended if ended else np.inf
             shares = under_way / np.maximum(max(mean, 1), 1.1 * under_way)
             bar.update(task, completed=ended + shares.sum(), ended=ended)

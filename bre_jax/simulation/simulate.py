@@ -1,23 +1,25 @@
 """Thousands of runs of one algorithm, on every local device."""
 
 import contextlib
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import jax
 import numpy as np
 
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.engine.lanes import Lanes
+from bre_jax.checks import InputError
 from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Status
-from bre_jax.engine.schedule import RUNS_PER_LANE, Block, blocks
+from bre_jax.engine.sizing import gibibytes, host_memory, nbytes
 from bre_jax.problems.problem import Problem
-from bre_jax.simulation.plan import Plan, make_plan, precision
+from bre_jax.simulation.plan import Plan, make_plan
 from bre_jax.simulation.progress import progress_bar
 from bre_jax.simulation.results import Results
+from bre_jax.simulation.stream import Stream, results_of
 
 ProblemLike = Problem | Callable[[jax.Array], Problem]
+
+_EXTRA_BYTES = 48  # in a row of `Results`: the run's number, and its status as text
 
 
 class Interrupted(KeyboardInterrupt):
@@ -50,7 +52,7 @@ def simulate(
 
     Args:
         problem: a problem; a function from a key to a problem, called for each run; or a list of
-            either, which gives a list of results.
+            either, which gives a list of results. Problems of one shape run side by side.
         max_pulls: a run that wants more is cut off, and answers with what it has.
         dtype: "float64", "float32", or "auto", which is float64 except on a TPU.
         lanes: the runs at work at once, over all devices; by default what suits the device.
@@ -62,48 +64,48 @@ def simulate(
     plans = [
         make_plan(p, algorithm, runs, seed, max_pulls, dtype, lanes, devices) for p in problems
     ]
-    results: list[Results] = []
-    for plan in plans:
-        results.append(carry_out(plan, progress))
-        if results[-1].partial:
-            raise Interrupted(results if many else results[0])
+    check_size(plans)
+    results = carry_out(plans, progress)
+    if any(each.partial for each in results):
+        raise Interrupted(results if many else results[0])
     return results if many else results[0]
 
 
-def carry_out(plan: Plan, progress: bool | None = None) -> Results:
-    """Simulates. After Ctrl-C the results are partial, and the caller must not go on."""
-    began, runs = time.perf_counter(), plan.facts["requested"]
-    table = Outcome(*(np.zeros((runs, *cell.shape), cell.dtype) for cell in plan.row))
-    share = -(-runs // len(plan.devices))
-    with precision(plan.facts["dtype"]):
-        lanes = Lanes(
-            plan.simulator, plan.key, plan.devices, min(RUNS_PER_LANE * plan.width, share)
-        )
-        with contextlib.suppress(KeyboardInterrupt):
-            news = blocks(lanes, min(plan.width, share), runs)
-            _fill(table, news, plan.facts["algorithm"], progress)
+def carry_out(plans: Sequence[Plan], progress: bool | None = None) -> list[Results]:
+    """Simulates. After Ctrl-C some results are partial, and the caller must not go on."""
+    counts = [plan.facts["requested"] for plan in plans]
+    tables = [
+        Outcome(*(np.zeros((runs, *cell.shape), cell.dtype) for cell in plan.row))
+        for plan, runs in zip(plans, counts, strict=True)
+    ]
+    stream = Stream(plans, [[range(runs)] for runs in counts])
+    label = ", ".join(dict.fromkeys(plan.facts["algorithm"] for plan in plans))
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        progress_bar(label, sum(counts), progress) as report,
+    ):
+        for news in stream:
+            for plan, runs, outcomes in news.ended:
+                # Backwards, so that the status marks a row as done only once it is whole.
+                for column, rows in zip(tables[plan][::-1], outcomes[::-1], strict=True):
+                    column[runs] = rows
+            report(news)
+    return list(map(_finished, plans, tables, stream.seconds, stream.compile_seconds))
 
+
+def _finished(plan: Plan, table: Outcome, *seconds: float) -> Results:
     ended = table.status != Status.RUNNING
     rows = table if ended.all() else Outcome(*(column[ended] for column in table))
-    rows = rows._replace(
-        status=np.array([status.name.lower() for status in Status])[rows.status],
-        pulls=rows.pulls.astype(np.int64),
-    )
-    return Results(
-        run=np.flatnonzero(ended),
-        **rows._asdict(),
-        **plan.facts,
-        seconds=time.perf_counter() - began - lanes.compile_seconds,
-        compile_seconds=plan.seconds + lanes.compile_seconds,
-    )
+    return results_of(plan, np.flatnonzero(ended), rows, *seconds)
 
 
-def _fill(table: Outcome, news: Iterator[Block], label: str, progress: bool | None) -> None:
-    """Writes each run into its row of the table."""
-    with progress_bar(label, len(table.status), progress) as report:
-        for block in news:
-            if block.outcomes is not None:
-                # Backwards, so that the status marks a row as done only once it is whole.
-                for column, rows in zip(table[::-1], block.outcomes[::-1], strict=True):
-                    column[block.numbers] = rows
-            report(block)
+def check_size(plans: Sequence[Plan]) -> None:
+    """Refuses results that would not fit in memory."""
+    counts = [plan.facts["requested"] for plan in plans]
+    size = sum(n * (nbytes(p.row) + _EXTRA_BYTES) for p, n in zip(plans, counts, strict=True))
+    if size > host_memory() / 2:
+        raise InputError(
+            f"the results of {sum(counts):,} runs would take {gibibytes(size)}, over half of this "
+            f"machine's {gibibytes(host_memory())}; ask for fewer runs, or make a sweep, which "
+            "keeps them on disk"
+        )

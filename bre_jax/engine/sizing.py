@@ -1,0 +1,71 @@
+"""How many lanes suit a device, and whether they fit in its memory."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bre_jax.checks import InputError
+from bre_jax.engine.batch import Batch, Common
+from bre_jax.engine.lanes import Row, first_row
+
+RUNS_PER_LANE = 4  # held on a device, of which one is at work
+
+_CPU_CACHE_BYTES = 2**20  # for one core's lanes
+_CPU_LANES = 248  # not 256: rows a power of two apart evict each other from the cache
+_ACCELERATOR_LANES = 2**17
+_ACCELERATOR_SHARE = 1 / 4  # of its memory, which leaves room for what the estimate misses
+
+
+def lanes_per_device(batch: Batch, devices: Sequence[Any], wanted: int | None) -> int:
+    """As many lanes as stay in a CPU's cache or fill an accelerator, unless some are `wanted`."""
+    row = first_row.eval_shape(batch.common, [x[0] for x in batch.own], np.int32(0))
+    page, half_spaces = _temporaries.eval_shape(batch.common, row)
+    # A page's temporaries are a few times the state and the noise, and some for each half-space.
+    working = 4 * nbytes(row) + 2 * nbytes(page) + 32 * half_spaces.size
+    lane = working + 2 * RUNS_PER_LANE * nbytes(row)
+    room = device_memory(devices)
+    if wanted is None and devices[0].platform == "cpu":
+        fitting = min(_CPU_CACHE_BYTES // working, _CPU_LANES)
+        wanted = max(1, fitting if fitting < 8 else fitting // 8 * 8)
+    elif wanted is None:
+        wanted = max(1, min(int(_ACCELERATOR_SHARE * room / lane), _ACCELERATOR_LANES))
+    if wanted * lane > room:
+        advice = "fewer lanes" if lane < room else "fewer arms, a smaller k or a smaller batch"
+        raise InputError(
+            f"{wanted:,} lanes on a device need about {gibibytes(wanted * lane)}, and it has "
+            f"{gibibytes(room)}; use {advice}"
+        )
+    return wanted
+
+
+def device_memory(devices: Sequence[Any]) -> int:
+    """The bytes that each of these devices may use. A CPU's devices share the host's."""
+    return (devices[0].memory_stats() or {}).get("bytes_limit") or host_memory() // len(devices)
+
+
+def host_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def nbytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def gibibytes(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB"
+
+
+@jax.jit
+def _temporaries(common: Common, row: Row) -> tuple[Any, Array]:
+    """A page of noise, and an entry for each half-space of a cover."""
+    simulator = common.setup(row.own).simulator
+    problem = simulator.problem(row.case)
+    target, means = problem.target, problem.environment.means
+    if not target.is_trivial(len(means)):
+        means = target.cover(target.best(means), means, jnp.zeros_like(means[0]), tight=True).valid
+    return simulator.noise(row.case, row.run.page), means
