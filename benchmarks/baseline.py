@@ -3,7 +3,8 @@
 It is written to win: sizes are compile-time constants so that loops unroll, nothing is allocated
 in a loop, normals come from the ziggurat, fast-math is on, the posterior is kept as a square root
 so that a draw needs no Cholesky, and independent arms cost O(N) a draw. It finds the best arm at
-ε = 0 under the paper's prior with λ = σ = 1, and shares no code with bre_jax.
+ε = 0 with rewards in units of σ, and shares no code with bre_jax. The prior is the paper's with
+λ = 1, or with `flat` there is none, and arms that span the rest are pulled once first.
 """
 
 import functools
@@ -11,6 +12,7 @@ import math
 
 import numba
 import numpy as np
+from scipy import linalg
 
 jit = functools.partial(numba.njit, fastmath=True, error_model="numpy")
 inline = functools.partial(jit, inline="always")
@@ -20,10 +22,13 @@ def draws_for(delta):
     return math.ceil(2 * math.log(2 / delta) / delta**2)
 
 
-def linear_bre_g(features, theta, delta):
+def linear_bre_g(features, means, delta, flat=False):
     """A function (rng, runs) -> (pulls, answers)."""
     arms, d = features.shape
-    means, c = features @ theta, draws_for(delta)
+    c, first = draws_for(delta), np.zeros(0, np.int64)
+    if flat:
+        first = linalg.qr(np.linalg.qr(features)[0].T, pivoting=True)[2][:d]
+        features = features @ np.linalg.inv(features[first])
 
     @inline
     def best_of_draw(rng, mean, root, z):
@@ -44,6 +49,9 @@ def linear_bre_g(features, theta, delta):
         z = np.empty(d)
         for run in range(runs):
             mean, root = np.zeros(arms), features.copy()
+            for k, arm in enumerate(first):
+                mean += root[:, k] * (means[arm] + rng.standard_normal())
+                pulls[run] += 1
             while True:
                 leader = challenger = best_of_draw(rng, mean, root, z)
                 for _ in range(c - 1):
@@ -61,9 +69,28 @@ def linear_bre_g(features, theta, delta):
     return simulate
 
 
-def independent_bre_g(means, delta):
-    """The same for independent arms."""
-    arms, c = len(means), draws_for(delta)
+def gaussian_rewards(means):
+    """A function (rng, arm) -> reward."""
+    return inline(lambda rng, arm: means[arm] + rng.standard_normal())
+
+
+def vote_rewards(votes, worth):
+    """The same for arms whose `votes` (arms, levels) are resampled."""
+    edges = np.cumsum(votes, axis=1) / votes.sum(axis=1, keepdims=True)
+
+    @inline
+    def reward(rng, arm):
+        chance, level = rng.random(), 0
+        while chance > edges[arm, level]:
+            level += 1
+        return worth[level]
+
+    return reward
+
+
+def independent_bre_g(arms, reward, delta, flat=False):
+    """BRE-G for independent arms."""
+    c = draws_for(delta)
 
     @inline
     def best_of_draw(rng, mean, deviation):
@@ -79,6 +106,9 @@ def independent_bre_g(means, delta):
         pulls, answers = np.zeros(runs, np.int64), np.zeros(runs, np.int64)
         for run in range(runs):
             mean, deviation, precision = np.zeros(arms), np.ones(arms), np.ones(arms)
+            for arm in range(arms if flat else 0):
+                mean[arm] = reward(rng, arm)
+                pulls[run] += 1
             while True:
                 leader = challenger = best_of_draw(rng, mean, deviation)
                 for _ in range(c - 1):
@@ -89,7 +119,7 @@ def independent_bre_g(means, delta):
                     break
                 arm = leader if precision[leader] <= precision[challenger] else challenger
                 precision[arm] += 1
-                mean[arm] += (means[arm] + rng.standard_normal() - mean[arm]) / precision[arm]
+                mean[arm] += (reward(rng, arm) - mean[arm]) / precision[arm]
                 deviation[arm] = 1 / math.sqrt(precision[arm])
                 pulls[run] += 1
             answers[run] = leader

@@ -24,17 +24,29 @@ def as_threefry(key: Array) -> Array:
 
 
 def bits(key: Array, shape: Shape, stream: int = 0) -> Array:
-    """Random uint32s: Threefry-2x32 (Salmon et al. 2011) of the counters (stream, 0, 1, ...)."""
+    """Random uint32s: the hash of the counters (stream, 0), (stream, 1), ..."""
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    return jnp.bitwise_xor(*_threefry(key, stream, counters))
+
+
+@jax.jit
+def fold_in(key: Array, number: Any) -> Array:
+    """`jax.random.fold_in` for a Threefry key, without its loop."""
+    words = _threefry(key, 0, jnp.asarray(number).astype(jnp.uint32))
+    return jax.random.wrap_key_data(jnp.stack(words), impl="threefry2x32")
+
+
+def _threefry(key: Array, high: int, low: Array) -> tuple[Array, Array]:
+    """Threefry-2x32 (Salmon et al. 2011)."""
     first, second = jax.random.key_data(key)[-2:]
     keys = (first, second, first ^ second ^ np.uint32(0x1BD11BDA))
-    x = first + np.uint32(stream)
-    y = second + jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    x, y = first + np.uint32(high), second + low
     for block in range(1, 6):
         for shift in _ROTATIONS[(block - 1) % 2]:
             x = lax.add(x, y)
             y = x ^ (lax.shift_left(y, np.uint32(shift)) | (y >> np.uint32(32 - shift)))
         x, y = x + keys[block % 3], y + keys[(block + 1) % 3] + np.uint32(block)
-    return x ^ y
+    return x, y
 
 
 def uniform(key: Array, shape: Shape, dtype: Any, stream: int = 0) -> Array:

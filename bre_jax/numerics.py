@@ -1,5 +1,6 @@
 """Array helpers that keep a run's choices independent of round-off."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from bre_jax import noise
 SCORE_TOLERANCE = 1e-9
 MEAN_TOLERANCE = 1e-13
 
-SHORT = 32  # up to this length, arithmetic on a whole axis is faster than indexing into it
+FEW = 8  # up to this many, indices are taken one by one, which the engine can vectorise
 
 
 def tolerance(relative: float, dtype: Any) -> float:
@@ -60,14 +61,15 @@ def pick(values: Array, index: Array) -> Array:
     """`values[..., index]`, for an index of any shape. A scalar stands for equal values."""
     if values.ndim == 0:
         return jnp.broadcast_to(values, index.shape)
-    size = values.shape[-1]
-    if size > SHORT:
+    if index.size > FEW:
         return jnp.take(values, index, axis=-1, mode="clip")
-    chosen = index[..., None] == lax.broadcasted_iota(index.dtype, (*index.shape, size), index.ndim)
-    values = jnp.expand_dims(values, range(values.ndim - 1, values.ndim - 1 + index.ndim))
-    chosen = lax.broadcast(chosen, values.shape[: values.ndim - chosen.ndim])
-    masked = jnp.where(chosen, values, jnp.zeros((), values.dtype))
-    return masked.any(axis=-1) if values.dtype == bool else masked.sum(axis=-1, dtype=values.dtype)
+    take = functools.partial(
+        lax.dynamic_index_in_dim, axis=values.ndim - 1, allow_negative_indices=False
+    )
+    if index.ndim == 0:
+        return take(values, index, keepdims=False)
+    picked = jnp.concatenate([take(values, each) for each in index.ravel()], axis=-1)
+    return picked.reshape(*values.shape[:-1], *index.shape)
 
 
 def coarse(function: Callable[[Array], Array], value: Array) -> Array:

@@ -8,7 +8,6 @@ import pytest
 
 import bre_jax as bre
 from bre_jax.engine import schedule
-from bre_jax.engine.lanewise import lanewise
 from bre_jax.simulation import stream
 from tests.statistics import assert_mean, assert_rate_under, assert_same_runs
 
@@ -119,19 +118,3 @@ def test_the_progress_bar_goes_to_standard_error(capsys):
     assert not out
     assert "[red]x" in err
     assert "4,000/4,000 runs" in err
-
-
-def test_lanewise_is_vmap():
-    shared = jnp.arange(12.0).reshape(3, 4)
-
-    def function(x, i):
-        y = jnp.where(x[None] > 0, shared, -x[None]) * (2 * x + 1).sum()
-        looped = jax.lax.while_loop(lambda n: n < 5, lambda n: n + 2, i)
-        pieces = jnp.concatenate([y.T[::2].reshape(-1), jnp.stack([x, jax.nn.relu(x)])[1]])
-        return pieces, y.max(axis=1), y[i], jnp.sort(x), shared @ x, looped, shared.sum()
-
-    x, i = jax.random.normal(jax.random.key(0), (4, 6)), jnp.arange(6) % 3
-    for ours, theirs in zip(
-        lanewise(function)(x, i), jax.vmap(function, -1, -1)(x, i), strict=True
-    ):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-5, strict=True)

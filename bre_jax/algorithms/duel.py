@@ -16,12 +16,13 @@ from bre_jax.problems.targets import Target
 
 
 class Question(NamedTuple):
-    """What a duel is to decide. `ties` orders the arms where they are equal."""
+    """What a duel is to decide. `ties` orders equal arms, and `depths` are the model's."""
 
     target: Target
     delta: Array
     epsilon: Array
     ties: Array | None
+    depths: Array | None = None
 
 
 class Verdict(NamedTuple):

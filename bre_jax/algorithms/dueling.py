@@ -141,13 +141,13 @@ class Dueling(Algorithm):
         changed = (request.counts > 0).any()
         restarted = tuple(d.restart(own) for d, own in zip(self._duels, state.duels, strict=True))
         return state._replace(
-            posterior=posterior,
+            posterior=posterior.aligned(task.model),
             duels=tree_where(changed, restarted, state.duels),
             stopped=state.stopped & ~changed,
         )
 
     def recommend(self, task: Task, state: DuelingState, key: Array) -> Array:
-        posterior = state.posterior
+        posterior = state.posterior.centred(task.target)
         if self.budget is not None:
             return most_probably_good(self._question(task, state), posterior, key)
         means = posterior.mean
@@ -166,6 +166,7 @@ class Dueling(Algorithm):
     def _try(
         self, question: Question, posterior: Posterior, states: Any, noise: Any
     ) -> tuple[tuple[Any, ...], Verdict]:
+        posterior = posterior.centred(question.target)
         steps = zip(self._duels, states, noise, strict=True)
         states, verdicts = zip(
             *(duel.step(question, posterior, own, randomness) for duel, own, randomness in steps),
@@ -177,7 +178,7 @@ class Dueling(Algorithm):
 
     def _question(self, task: Task, state: DuelingState) -> Question:
         delta, epsilon = cast_floats((self.delta, self.epsilon), state.posterior.mean.dtype)
-        return Question(task.target, delta, epsilon, state.ties)
+        return Question(task.target, delta, epsilon, state.ties, task.model.depths)
 
     def _shapes(self, task: Task) -> Posterior:
         return jax.eval_shape(self._duels[-1].posterior, task.model)

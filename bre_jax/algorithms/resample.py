@@ -58,7 +58,7 @@ class Resample(Duel):
             vars(self)["draws"] = 1.0 * checks.count("draws", self.draws, least=2, most=10**30)
 
     def check(self, task: Task, delta: Any, epsilon: Any) -> None:
-        if np.all((_needed_draws(delta) if self.draws is None else self.draws) <= MAX_DRAWS):
+        if np.all(self._log_draws(delta, np) <= math.log(MAX_DRAWS)):
             return
         if self.sampler == "literal":
             raise checks.InputError(
@@ -73,7 +73,8 @@ class Resample(Duel):
             )
 
     def guarantee(self, delta: Any) -> str:
-        return "bayesian" if self.draws is None or self.draws >= _needed_draws(delta) else "none"
+        enough = self._log_draws(delta, np) >= Resample()._log_draws(delta, np)
+        return "bayesian" if enough else "none"
 
     def init(self, task: Task, posterior: Posterior) -> Search:
         return self.new_search(task.target, posterior)
@@ -103,7 +104,7 @@ class Resample(Duel):
         drawn = target.best(posterior.draw(normals[0]), question.ties)
         state = state._replace(leader=jnp.where(fresh, drawn, state.leader))
 
-        log_draws = self._log_draws(question.delta)
+        log_draws = self._log_draws(question.delta, jnp)
         log_unit = jnp.maximum(log_draws - math.log(_MAX_COUNTED), 0)
         # The factor keeps exp(ln 30) from rounding up to 31.
         limit = jnp.ceil(jnp.exp(log_draws - log_unit) * (1 - 1e-6))
@@ -113,6 +114,7 @@ class Resample(Duel):
             )
         else:
             cover = target.cover(state.leader, posterior.mean, question.epsilon, tight=self.stops)
+            cover = cover if question.depths is None else cover.pruned(question.depths)
             draw, log_wait, luck, hopeless = skip.propose(posterior, cover, normals[1], uniforms)
             challenger, gain, wins = _best_rival(question, state.leader, draw)
             near_miss = jnp.where(limit > MAX_DRAWS, NEAR_MISS_SHARE, 0)
@@ -132,16 +134,10 @@ class Resample(Duel):
         state = state._replace(spent=jnp.where(challenged, 0, spent))
         return state, Verdict(stop, challenged, state.leader, contrast)
 
-    def _log_draws(self, delta: Any) -> Array:
+    def _log_draws(self, delta: Any, xp: Any) -> Any:
         if self.draws is not None:
-            return jnp.log(self.draws)
-        return jnp.log(2 * (math.log(2) - jnp.log(delta))) - 2 * jnp.log(delta)
-
-
-def _needed_draws(delta: Any) -> Any:
-    """Eq 13 on the host, for checks. It may overflow to infinity."""
-    with np.errstate(over="ignore"):
-        return 2 * np.log(2 / delta) / delta / delta
+            return xp.log(self.draws)
+        return xp.log(2 * (math.log(2) - xp.log(delta))) - 2 * xp.log(delta)
 
 
 def _best_rival(question: Question, leader: Array, draw: Array) -> tuple[Array, Array, Array]:

@@ -11,6 +11,7 @@ of the cover is then kept with exactly its posterior density. Nothing but exp an
 however far out the tail is.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ from bre_jax.numerics import coarse, one_hot, pick
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.covers import Cover
 
-_ROW = 12  # masses in a row of the search
+_MOST_LISTED = 32  # masses whose running sum is taken one by one
+_FAR = 1e30  # z², far past any c and within float32
 _TINY = 1e-30  # a goal above 0 never lands on a mass of 0
 
 
@@ -44,29 +46,25 @@ def propose(posterior: Posterior, cover: Cover, normals: Array, uniforms: Array)
     wait, depth = -coarse(jnp.log, uniforms[2]), -coarse(jnp.log, uniforms[3])
     variances = posterior.gain_variances(cover)
     possible = cover.valid & (variances > 0)
-    distance = (cover.margin - cover.gains(posterior.mean)) * jnp.sqrt(1 / variances)
-    # Below -1 one envelope's mass passes 1 anyway.
-    distance = jnp.where(possible, jnp.maximum(distance, -1), jnp.inf)
-    rates = (distance + jnp.sqrt(distance**2 + 4)) / 2
+    gaps = cover.margin - cover.gains(posterior.mean)
+    rates = _rates(jnp.where(possible, gaps * jnp.abs(gaps) / variances, _FAR))
     least = rates.min()
-    masses = jnp.where(possible, coarse(jnp.exp, (least - rates) * (least + rates) / 2) / rates, 0)
-    chosen, total = _choose(masses, level)
-    log_mass = coarse(jnp.log, total) + 1 - least**2 / 2 - math.log(2 * math.pi) / 2
-    hopeless = least == jnp.inf
+    masses = jnp.where(possible, jnp.exp((least - rates) * (least + rates) / 2) / rates, 0)
+    chosen, total = _choose(masses.astype(dtype), level)
+    log_mass = coarse(jnp.log, total) + 1 - least.astype(dtype) ** 2 / 2 - math.log(2 * math.pi) / 2
+    hopeless = total == 0
     skipping = (log_mass < 0) & ~hopeless
 
-    rate = pick(rates, chosen)
-    height = rate + (depth - 1) / rate  # z + depth/α, since α - z = 1/α
-    axis = posterior.project(cover.direction(chosen, dtype))
-    normals, variance = normals.astype(dtype), pick(variances, chosen)
-    shift = (height * jnp.sqrt(variance) - (axis * normals).sum()) / variance
-    shift = jnp.where(skipping, shift, 0)
+    scale, variance = 1 / pick(rates, chosen).astype(dtype), pick(variances, chosen)
+    height = pick(gaps, chosen) + jnp.sqrt(variance) * depth * scale  # z + depth/α deviations
+    axis, normals = posterior.gain_axis(cover, chosen), normals.astype(dtype)
+    shift = jnp.where(skipping, (height - (axis * normals).sum()) / variance, 0)
     draw = posterior.draw(normals + shift * axis)
 
     inside = possible & (cover.gains(draw) > cover.margin)
     # Round-off must not put the draw outside the half-space that it was drawn from.
     holders = (inside | (skipping & one_hot(chosen, len(inside)))).sum(dtype=jnp.int32)
-    odds = holders.astype(dtype) * coarse(jnp.exp, ((depth - 1) / rate) ** 2 / 2)
+    odds = holders.astype(dtype) * coarse(jnp.exp, ((depth - 1) * scale) ** 2 / 2)
     luck = jnp.where(skipping, keep * odds, jnp.where(holders > 0, keep, 1))
 
     # A geometric wait is an exponential one at the rate -ln(1 - Q), rounded up.
@@ -76,21 +74,28 @@ def propose(posterior: Posterior, cover: Cover, normals: Array, uniforms: Array)
     return Proposal(draw, log_wait, luck, hopeless)
 
 
+def _rates(squares: Array) -> Array:
+    """α from z|z|, in float32, whose roots are several times faster.
+
+    No product here feeds a sum, so the result is the same with or without fused multiply-adds.
+    """
+    # Below -1 one envelope's mass passes 1 anyway.
+    squares = jnp.clip(squares.astype(jnp.float32), -1, _FAR)
+    distance = jnp.sqrt(jnp.abs(squares))
+    return (jnp.where(squares < 0, -distance, distance) + jnp.sqrt(jnp.abs(squares) + 4)) / 2
+
+
 def _choose(masses: Array, level: Array) -> tuple[Array, Array]:
     """An index drawn in proportion to `masses`, from a uniform `level`; and their total."""
-    total = masses.sum()
-    return _search(masses, level * total), total
-
-
-def _search(masses: Array, goal: Array) -> Array:
-    """Where the running sum reaches `goal`. Going row by row avoids a long, serial `cumsum`."""
     size = len(masses)
-    if size <= _ROW:
-        index = jnp.arange(size, dtype=jnp.int32)
-        running = jnp.where(index[:, None] <= index[None], masses[:, None], 0).sum(axis=0)
-        return (running < jnp.minimum(goal, running[-1])).sum(dtype=jnp.int32)
-    rows = jnp.pad(masses, (0, -size % _ROW)).reshape(-1, _ROW)
-    sums = rows.sum(axis=1)
-    row = _search(sums, goal)
-    before = jnp.where(jnp.arange(len(sums), dtype=jnp.int32) < row, sums, 0).sum()
-    return row * _ROW + _search(pick(rows.T, row), jnp.maximum(goal - before, _TINY))
+    if size <= _MOST_LISTED:
+        running = jnp.stack(list(itertools.accumulate(masses)))
+        return (running < level * running[-1]).sum(dtype=jnp.int32), running[-1]
+    # First a column of a table and then its row, to avoid a long, serial `cumsum`.
+    columns = min(_MOST_LISTED, math.isqrt(size))
+    table = jnp.pad(masses, (0, -size % columns)).reshape(-1, columns)
+    sums = table.sum(axis=0)
+    column, total = _choose(sums, level)
+    before = jnp.where(jnp.arange(columns, dtype=jnp.int32) < column, sums, 0).sum()
+    level = jnp.clip((level * total - before) / pick(sums, column), _TINY, 1)
+    return _choose(pick(table, column), level)[0] * columns + column, total

@@ -31,7 +31,7 @@ def monte_carlo_check(
     target.check(len(posterior.mean))
     delta, epsilon = cast_floats(checked_goal(delta, epsilon), posterior.mean.dtype)
     question = Question(target, delta, epsilon, ties=None)
-    return _round(Resample(sampler=sampler), question, posterior, as_threefry(key))
+    return _round(Resample(sampler=sampler), question, posterior.centred(target), as_threefry(key))
 
 
 @jax.jit

@@ -17,9 +17,10 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bre_jax.engine.batch import Batch, Common
-from bre_jax.engine.lanewise import lanewise
-from bre_jax.engine.run import Case, Outcome, Run, Status, as_key
-from bre_jax.numerics import SHORT, tree_where
+from bre_jax.engine.cpu import fusion
+from bre_jax.engine.cpu.pages import turn_pages
+from bre_jax.engine.run import Case, Outcome, Run, Simulator, Status, as_key
+from bre_jax.numerics import tree_where
 
 EMPTY = -1  # the run number of an unused row
 
@@ -43,6 +44,7 @@ class Lanes:
         self.compile_seconds = 0.0
         self._own, self._dtype = batch.own, dtype
         self._mesh = Mesh(np.array(devices), ("lanes",))
+        self._unrolled = devices[0].platform == "cpu" and fusion.IS_TESTED
         self._programs: dict[Any, Any] = {}
         with precision(dtype), self._compiling():
             self._common = jax.device_put(batch.common, NamedSharding(self._mesh, PartitionSpec()))
@@ -72,7 +74,7 @@ class Lanes:
         with precision(self._dtype):
             if variant not in self._programs:
                 with self._compiling():
-                    lowered = _on_devices(function, self._mesh).lower(*arguments)
+                    lowered = on_devices(function, self._mesh, self._unrolled).lower(*arguments)
                     self._programs[variant] = lowered.compile()
             return self._programs[variant](*arguments)
 
@@ -109,49 +111,42 @@ def outcome(common: Common, row: Row) -> Outcome:
     return common.setup(row.own).simulator.outcome(row.case, row.run)
 
 
-def _exchange(common: Common, _: Any, new: Any, rows: Row, *, platform: str) -> tuple[Row, Outcome]:
+def _exchange(
+    common: Common, _: Any, new: Any, rows: Row, *, unrolled: bool
+) -> tuple[Row, Outcome]:
     free, own, numbers = new
     fresh = jax.vmap(first_row, (None, 0, 0))(common, own, numbers)
     return jax.vmap(tree_where)(free, fresh, rows), jax.vmap(outcome, (None, 0))(common, rows)
 
 
-def _advance(common: Common, pages: Array, chosen: Array, rows: Row, *, platform: str) -> Row:
-    def turn_page(row: Row) -> Run:
-        return common.setup(row.own).simulator.turn_page(row.case, row.run)
+def _advance(common: Common, pages: Array, chosen: Array, rows: Row, *, unrolled: bool) -> Row:
+    def simulator(own: list[Array]) -> Simulator:
+        return common.setup(own).simulator
 
-    # Long rows of arms vectorise as they are.
-    lanes_last = platform == "cpu" and rows.run.arm_pulls.shape[1] <= SHORT
-    axis, turn = (-1, lanewise(turn_page)) if lanes_last else (0, jax.vmap(turn_page))
-    active = jax.tree.map(lambda x: jnp.moveaxis(x[chosen], 0, axis), rows)
-    _, runs = lax.while_loop(
-        lambda loop: (loop[0] < pages) & (loop[1].status == Status.RUNNING.value).any(),
-        lambda loop: (loop[0] + 1, turn(active._replace(run=loop[1]))),
-        (jnp.int32(0), active.run),
-    )
-    runs = jax.tree.map(lambda x, y: x.at[chosen].set(jnp.moveaxis(y, axis, 0)), rows.run, runs)
-    return rows._replace(run=runs)
+    def repeat(turn: Callable[[Run], Run], runs: Run) -> Run:
+        return lax.while_loop(
+            lambda loop: (loop[0] < pages) & (loop[1].status == Status.RUNNING.value).any(),
+            lambda loop: (loop[0] + 1, turn(loop[1])),
+            (jnp.int32(0), runs),
+        )[1]
+
+    own, cases, runs = jax.tree.map(lambda x: x[chosen], rows)
+    if unrolled:
+        runs = turn_pages(repeat, simulator, own, cases, runs)
+    else:
+        turn = jax.vmap(lambda own, case, run: simulator(own).turn_page(case, run))
+        runs = repeat(functools.partial(turn, own, cases), runs)
+    return rows._replace(run=jax.tree.map(lambda x, y: x.at[chosen].set(y), rows.run, runs))
 
 
 @functools.cache
-def _on_devices(function: Callable[..., Any], mesh: Mesh) -> Any:
-    platform = mesh.devices.flat[0].platform
+def on_devices(function: Callable[..., Any], mesh: Mesh, unrolled: bool) -> Any:
     mapped = jax.shard_map(
-        functools.partial(function, platform=platform),
+        functools.partial(function, unrolled=unrolled),
         mesh=mesh,
         in_specs=(PartitionSpec(), PartitionSpec(), _LANED, _LANED),
         out_specs=_LANED,
         check_vma=False,
     )
-    options = _cpu_options() if platform == "cpu" else None
+    options = fusion.COMPILER_OPTIONS if unrolled else None
     return jax.jit(mapped, donate_argnums=3, compiler_options=options)
-
-
-@functools.cache
-def _cpu_options() -> dict[str, str]:
-    """Keeps XLA from handing sums to YNNPACK, which makes a tick twice as slow."""
-    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
-    try:
-        jax.jit(lambda: (), compiler_options=options).lower().compile()
-    except jax.errors.JaxRuntimeError:  # the option is experimental, and not in every release
-        return {}
-    return options

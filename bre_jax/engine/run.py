@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from bre_jax import checks
 from bre_jax.algorithms.protocol import Algorithm, Request
-from bre_jax.noise import as_threefry
+from bre_jax.noise import as_threefry, fold_in
 from bre_jax.numerics import beats, cast_floats, one_hot, tree_where
 from bre_jax.problems.problem import Problem, Source, as_source
 
@@ -88,12 +88,12 @@ class Simulator(NamedTuple):
 
     def turn_page(self, case: Case, run: Run) -> Run:
         noise = self.noise(case, run.page)
-        after, _ = lax.scan(lambda run, noise: (self._tick(case, run, noise), None), run, noise)
-        return self._close_page(len(jax.tree.leaves(noise)[0]), run, after)
+        after, _ = lax.scan(lambda run, noise: (self.tick(case, run, noise), None), run, noise)
+        return self.close_page(len(jax.tree.leaves(noise)[0]), after, run.status, run.pulls)
 
     def outcome(self, case: Case, run: Run) -> Outcome:
         problem = self.problem(case)
-        target, means = problem.target, problem.environment.means
+        target, means = problem.target, problem.values
         key = jax.random.fold_in(case.key, _ANSWER)
         answer = self.algorithm.recommend(problem.task, run.state, key)
         best = jnp.sort(target.best(means))
@@ -120,7 +120,7 @@ class Simulator(NamedTuple):
         problem = self.problem(case)
         slots, most = self.algorithm.request_size(problem.task)
         ticks = max(1, PAGE // slots)
-        ours, theirs = jax.vmap(jax.random.fold_in, (None, 0))(
+        ours, theirs = jax.vmap(fold_in, (None, 0))(
             case.key, _PAGES + 2 * page.astype(jnp.uint32) + jnp.arange(2, dtype=jnp.uint32)
         )
         return (
@@ -128,7 +128,7 @@ class Simulator(NamedTuple):
             problem.environment.noise(theirs, (ticks, slots), most),
         )
 
-    def _tick(self, case: Case, run: Run, noise: Any) -> Run:
+    def tick(self, case: Case, run: Run, noise: Any) -> Run:
         problem = self.problem(case)
         task, arms = problem.task, problem.model.arms
         running = run.status == Status.RUNNING.value
@@ -144,7 +144,7 @@ class Simulator(NamedTuple):
         wanted = (request.counts > 0) & going
         left = jnp.where(going, self.max_pulls - run.pulls, 0)
         request = request.within(left)
-        rewards = problem.environment.pull(request.arms, request.counts, noise[1])
+        rewards = problem.environment.pull(request.arms, request.counts, noise[1], most)
         told = self.algorithm.tell(task, state, request, rewards)
         if not self.algorithm.ignores_empty_requests:
             told = tree_where((request.counts > 0).any(), told, state)
@@ -162,13 +162,14 @@ class Simulator(NamedTuple):
             arm_pulls=run.arm_pulls + _tally(request, arms),
         )
 
-    def _close_page(self, ticks: int, before: Run, run: Run) -> Run:
-        idle = jnp.where(run.pulls > before.pulls, 0, run.idle + ticks)
+    def close_page(self, ticks: int, run: Run, old_status: Array, old_pulls: Array) -> Run:
+        """The checks that are too dear for every tick."""
+        turned = old_status == Status.RUNNING.value
+        idle = jnp.where(run.pulls > old_pulls, 0, run.idle + ticks)
         stalled = (run.status == Status.RUNNING.value) & (idle >= MAX_IDLE_TICKS)
         status = jnp.where(stalled, Status.CUT_OFF.value, run.status)
         status = jnp.where(self.algorithm.is_finite(run.state), status, Status.FAILED.value)
-        run = run._replace(status=status, page=run.page + 1, idle=idle)
-        return tree_where(before.status == Status.RUNNING.value, run, before)
+        return run._replace(status=status, page=run.page + turned.astype(jnp.int32), idle=idle)
 
 
 def _tally(request: Request, arms: int) -> Array:

@@ -17,21 +17,23 @@ class BetaMoments(Independent):
 
     @classmethod
     def start(cls, model: Model) -> Self:
-        counts = jnp.zeros(model.arms, jnp.int32)
-        return cls.of(counts.astype(jnp.asarray(model.noise).dtype), counts)
-
-    @classmethod
-    def of(cls, successes: Array, counts: Array) -> Self:
-        strength = counts.astype(successes.dtype) + 2
-        mean = (successes + 1) / strength
-        variance = mean * (1 - mean) / (strength + 1)
-        # E[p(1 - p)] as the noise makes the Gaussian formula for the fall in variance exact.
-        noise_variance = variance * strength
-        information = coarse(jnp.log, strength / 2).sum()
-        return cls(mean, jnp.sqrt(variance), noise_variance, counts, None, information, successes)
+        zeros = jnp.zeros(model.arms, jnp.asarray(model.noise).dtype)
+        blank = cls(zeros, zeros, zeros, zeros.astype(jnp.int32), None, zeros[0], {}, zeros)
+        return blank._compensated("successes")._with_moments()
 
     def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
         pulled = one_hot(arm, len(self.mean))
-        return self.of(
-            self.successes + jnp.where(pulled, reward, 0), self.counts + jnp.where(pulled, count, 0)
+        counted = self.replace(counts=self.counts + jnp.where(pulled, count, 0))
+        return counted._plus(successes=jnp.where(pulled, reward, 0))._with_moments()
+
+    def _with_moments(self) -> Self:
+        strength = self.counts.astype(self.successes.dtype) + 2
+        mean = (self.successes + 1) / strength
+        variance = mean * (1 - mean) / (strength + 1)
+        return self.replace(
+            mean=mean,
+            root=jnp.sqrt(variance),
+            # E[p(1 - p)] as the noise makes the Gaussian formula for the fall in variance exact.
+            noise_variance=variance * strength,
+            information=coarse(jnp.log, strength / 2).sum(),
         )

@@ -15,6 +15,7 @@ from bre_jax.parts import static
 from bre_jax.posteriors.posterior import Independent, Posterior
 from bre_jax.problems.covers import Cover
 from bre_jax.problems.model import Model
+from bre_jax.problems.span import Span
 
 
 class Gaussian(Posterior):
@@ -32,32 +33,41 @@ class Gaussian(Posterior):
         noise = pick(self.noise_variance, arm)
         weight = new.astype(dtype) / noise
         growth = 1 + weight * variance
-        gain = (reward / noise - weight * pick(self.mean, arm)) / growth
-        return self.replace(
-            mean=self.mean + gain * covariance,
-            root=self._shrunk(arm, covariance, weight, growth),
-            counts=self.counts + jnp.where(pulled, count, 0),
-            owed=owed,
-            information=self.information + coarse(jnp.log1p, weight * variance),
-        )
+        gain = self._surprise(arm, reward, count, new) / (noise * growth)
+        told = self.replace(counts=self.counts + jnp.where(pulled, count, 0), owed=owed)
+        told = told._plus(mean=gain * covariance, information=coarse(jnp.log1p, weight * variance))
+        return told._shrunk(arm, covariance, weight, growth)
+
+    def _surprise(self, arm: Array, reward: Array, count: Array, new: Array) -> Array:
+        """The rewards' sum less what was expected of it. Nothing is expected of an owed reward."""
+        mean, new = pick(self.mean, arm), new.astype(reward.dtype)
+        if "mean" not in self.remainders:
+            return reward - new * mean
+        # The product above would round the same way again and again.
+        average, remainder = reward / jnp.maximum(count, 1), pick(self.remainders["mean"], arm)
+        return new * (average - mean - remainder) + (count - new) * average
 
     def _moments(self, arm: Array) -> tuple[Array, Array]:
         """The arm's variance, and its covariance (N,) with every arm."""
         raise NotImplementedError
 
-    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
-        """The root once the arm's precision has risen by `weight`, a factor of `growth`."""
+    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Self:
+        """The belief once the arm's precision has risen by `weight`, a factor of `growth`."""
         raise NotImplementedError
 
 
 class IndependentGaussian(Gaussian, Independent):
+    strength: Array  # (N,) how many pulls the prior is worth
+
     def _moments(self, arm: Array) -> tuple[Array, Array]:
         variance = pick(self.root, arm) ** 2
         return variance, jnp.where(one_hot(arm, len(self.mean)), variance, 0)
 
-    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
-        shrunk = pick(self.root, arm) * jnp.sqrt(1 / growth)
-        return jnp.where(one_hot(arm, len(self.mean)), shrunk, self.root)
+    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Self:
+        pulls = pick(self.strength, arm) + pick(self.counts, arm).astype(growth.dtype)
+        pulled = one_hot(arm, len(self.mean)) & (weight > 0)
+        root = jnp.sqrt(pick(self.noise_variance, arm) / jnp.where(weight > 0, pulls, 1))
+        return self.replace(root=jnp.where(pulled, root, self.root))
 
 
 class LinearGaussian(Gaussian):
@@ -86,13 +96,31 @@ class LinearGaussian(Gaussian):
         round_off = float(jnp.finfo(variances.dtype).eps) ** 1.5 * cover.variances(self.variance)
         return jnp.where(variances > round_off, variances, 0)
 
+    def aligned(self, model: Model) -> Self:
+        """Derives the other arms' means from the spanning arms', relative to the first of those."""
+        if "mean" not in self.remainders:
+            return self
+        span, remainder = cast_floats(model.span, self.mean.dtype), self.remainders["mean"]
+        level = pick(self.mean, span.arms[0])
+        spanning = pick(self.mean, span.arms) - level + pick(remainder, span.arms)
+        offsets = (span.coordinates * spanning[:, None]).sum(axis=0) - level * span.tilts
+        keep = _spans(span, model.arms)
+        blank = self.replace(
+            mean=jnp.where(keep, self.mean, level),
+            remainders=self.remainders | {"mean": jnp.where(keep, remainder, 0)},
+        )
+        return blank._plus(mean=jnp.where(keep, 0, offsets))
+
+    def gain_axis(self, cover: Cover, index: Array) -> Array:
+        return cover.gain(self.root, index)
+
     def _moments(self, arm: Array) -> tuple[Array, Array]:
         column = pick(self.root, arm)
         return (column**2).sum(), self.spread(column)
 
-    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Array:
-        step = pick(self.root, arm) * (weight / (growth + jnp.sqrt(growth)))
-        return self.root - step[:, None] * covariance[None]
+    def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Self:
+        step = pick(self.root, arm) * (-weight / (growth + jnp.sqrt(growth)))
+        return self._plus(root=step[:, None] * covariance[None])
 
 
 def gaussian_posterior(model: Model) -> Gaussian:
@@ -108,12 +136,19 @@ def gaussian_posterior(model: Model) -> Gaussian:
             mean, root = prior
     elif prior is None:
         root = span.coordinates * pick(noise, span.arms)[:, None]
-        owed = (span.arms[:, None] == jnp.arange(model.arms, dtype=jnp.int32)[None]).any(axis=0)
+        owed = _spans(span, model.arms)
     else:
         mean = jnp.einsum("nd,d->n", model.features, prior.mean, precision="highest")
         root = jnp.einsum("nd,dr->rn", model.features, prior.root, precision="highest")
     counts = jnp.zeros(model.arms, jnp.int32)
     fields = mean, root, noise**2, counts, owed, jnp.zeros((), noise.dtype)
     if span is None:
-        return IndependentGaussian(*fields)
-    return LinearGaussian(*fields, model.has_duplicates)
+        strength = jnp.zeros_like(root) if prior is None else (noise / root) ** 2
+        return IndependentGaussian(*fields, {}, strength)._compensated("mean", "information")
+    return LinearGaussian(*fields, {}, model.has_duplicates)._compensated(
+        "mean", "root", "information"
+    )
+
+
+def _spans(span: Span, arms: int) -> Array:
+    return (span.arms[:, None] == jnp.arange(arms, dtype=jnp.int32)[None]).any(axis=0)

@@ -10,6 +10,8 @@ from jax.typing import ArrayLike
 from bre_jax import checks
 from bre_jax.parts import Part
 from bre_jax.problems.covers import Cover
+from bre_jax.problems.model import Model
+from bre_jax.problems.targets import Target
 
 
 class Posterior(Part):
@@ -22,6 +24,7 @@ class Posterior(Part):
         counts: (N,) the pulls so far.
         owed: (N,) the arms that must be pulled before the belief means anything, or None.
         information: ln(det A / det A₀), where A is the precision of θ and A₀ its start.
+        remainders: in float32, what rounding has dropped from the fields that are running sums.
     """
 
     mean: Array
@@ -30,6 +33,7 @@ class Posterior(Part):
     counts: Array
     owed: Array | None
     information: Array
+    remainders: dict[str, Array]
 
     def update(self, arm: ArrayLike, reward: ArrayLike, count: ArrayLike = 1) -> Self:
         """The posterior after `count` pulls of `arm` whose rewards sum to `reward`."""
@@ -42,6 +46,30 @@ class Posterior(Part):
 
     def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
         raise NotImplementedError
+
+    def centred(self, target: Target) -> Self:
+        """The belief to compare answers by. In float32 its means are less a common level."""
+        return self.replace(mean=target.centred(self.mean, self.remainders.get("mean")))
+
+    def aligned(self, model: Model) -> Self:
+        """The same belief, rid of round-off that no later reward would correct."""
+        return self
+
+    def _plus(self, **steps: Array) -> Self:
+        """Adds to fields. With Kahan's remainders, even the smallest steps add up."""
+        totals, remainders = {}, dict(self.remainders)
+        for name, step in steps.items():
+            step = step + remainders[name] if name in remainders else step
+            totals[name] = getattr(self, name) + step
+            if name in remainders:
+                remainders[name] = step - (totals[name] - getattr(self, name))
+        return self.replace(**totals, remainders=remainders)
+
+    def _compensated(self, *names: str) -> Self:
+        """Starts to keep remainders of these fields, if the precision calls for that."""
+        if self.mean.dtype == jnp.float64:
+            return self
+        return self.replace(remainders={x: jnp.zeros_like(getattr(self, x)) for x in names})
 
     @property
     def variance(self) -> Array:
@@ -59,6 +87,10 @@ class Posterior(Part):
     def gain_variances(self, cover: Cover) -> Array:
         """The variance (H,) of each of a cover's gains. It is 0 between duplicate arms."""
         raise NotImplementedError
+
+    def gain_axis(self, cover: Cover, index: Array) -> Array:
+        """How one of a cover's gains depends on each normal."""
+        return self.project(cover.direction(index, self.mean.dtype))
 
     def covariance(self, contrast: Array) -> Array:
         """The covariance (N,) of each arm's mean with `contrast @ means`."""

@@ -4,8 +4,10 @@ Half-space h is `direction(h) @ means > margin`. BRE's skip samples from them, a
 each of them.
 """
 
+from typing import Self
+
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from bre_jax.numerics import one_hot, pick
 from bre_jax.parts import Part
@@ -21,6 +23,10 @@ class Cover(Part):
         """Every direction applied to `values`: (..., N) to (..., H)."""
         raise NotImplementedError
 
+    def gain(self, values: Array, index: Array) -> Array:
+        """One of them: (..., N) to (...)."""
+        return pick(self.gains(values), index)
+
     def variances(self, variances: Array) -> Array:
         """The variance (H,) of each gain, were the arms independent with these variances (N,)."""
         raise NotImplementedError
@@ -28,6 +34,10 @@ class Cover(Part):
     def direction(self, index: Array, dtype: jnp.dtype) -> Array:
         """One half-space's coefficients (N,)."""
         raise NotImplementedError
+
+    def pruned(self, depths: Array) -> Self:
+        """The same union from fewer half-spaces, given the model's `depths`."""
+        return self
 
 
 class Swaps(Cover):
@@ -42,13 +52,24 @@ class Swaps(Cover):
     def variances(self, variances: Array) -> Array:
         return (variances[None] + pick(variances, self.members)[:, None]).reshape(-1)
 
+    def gain(self, values: Array, index: Array) -> Array:
+        member, outsider = self._pair(index)
+        return pick(values, outsider) - pick(values, member)
+
     def direction(self, index: Array, dtype: jnp.dtype) -> Array:
-        arms = len(self.valid) // len(self.members)
-        if len(self.members) == 1:  # integer division does not vectorise
-            member, outsider = self.members[0], index
-        else:
-            member, outsider = pick(self.members, index // arms), index % arms
+        (member, outsider), arms = self._pair(index), len(self.valid) // len(self.members)
         return one_hot(outsider, arms).astype(dtype) - one_hot(member, arms).astype(dtype)
+
+    def pruned(self, depths: Array) -> Self:
+        # If an arm beats a member, so do K arms above it, and not all of those can be members.
+        needed = jnp.broadcast_to(depths < len(self.members), (len(self.members), len(depths)))
+        return self.replace(valid=self.valid & needed.reshape(-1))
+
+    def _pair(self, index: Array) -> tuple[Array, Array]:
+        if len(self.members) == 1:
+            return self.members[0], index
+        arms = jnp.int32(len(self.valid) // len(self.members))
+        return pick(self.members, lax.div(index, arms)), lax.rem(index, arms)
 
 
 class Listed(Cover):

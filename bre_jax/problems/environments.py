@@ -1,5 +1,6 @@
 """The truth that answers pulls. Only the simulator sees it."""
 
+import dataclasses
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -15,19 +16,25 @@ class Environment(Part):
     """Rewards with the true `means` (N,). A request has S slots, each an arm and a count."""
 
     means: Array
+    _: dataclasses.KW_ONLY
+    remainders: Any = None  # (N,) what float32 cannot hold of the means
 
     def noise(self, key: Array, shape: noise.Shape, most: int) -> Any:
         """Randomness for slots of this shape, each of at most `most` pulls."""
         return noise.uniform(key, (*shape, most), self.means.dtype)
 
-    def pull(self, arms: Array, counts: Array, randomness: Any) -> Array:
+    def pull(self, arms: Array, counts: Array, randomness: Any, most: int) -> Array:
         """The sum (S,) of each slot's rewards."""
-        wanted = jnp.arange(randomness.shape[-1], dtype=jnp.int32)[None] < counts[:, None]
+        wanted = jnp.arange(most, dtype=jnp.int32)[None] < counts[:, None]
         return jnp.where(wanted, self.quantile(arms[:, None], randomness), 0).sum(axis=1)
 
     def quantile(self, arms: Array, level: Array) -> Array:
         """The reward that a uniform number stands for."""
         raise NotImplementedError
+
+    def for_float32(self) -> Self:
+        """The same truth, in a form that loses nothing when its arrays are rounded."""
+        return self
 
     def draw(self, key: Array) -> "Environment | None":
         """One run's own truth, or None if all runs share this one."""
@@ -40,10 +47,19 @@ class GaussianRewards(Environment):
     def noise(self, key: Array, shape: noise.Shape, most: int) -> Array:
         return noise.normal(key, shape)
 
-    def pull(self, arms: Array, counts: Array, randomness: Array) -> Array:
+    def pull(self, arms: Array, counts: Array, randomness: Array, most: int) -> Array:
         counts = counts.astype(self.means.dtype)
-        spread = jnp.sqrt(counts) * pick(self.deviations, arms)
-        return counts * pick(self.means, arms) + spread * randomness.astype(counts.dtype)
+        error = pick(self.deviations, arms) * randomness.astype(counts.dtype)
+        if most > 1:
+            error /= jnp.sqrt(jnp.maximum(counts, 1))
+        if self.remainders is not None:
+            error += pick(self.remainders, arms)
+        # The noise goes in before anything is rounded, so that rounding has no bias.
+        return counts * (pick(self.means, arms) + error)
+
+    def for_float32(self) -> Self:
+        means = np.asarray(self.means, float)
+        return self.replace(remainders=means - means.astype(np.float32))
 
 
 class PriorRewards(GaussianRewards):

@@ -48,6 +48,11 @@ class Problem(Part):
     def task(self) -> Task:
         return Task(self.model, self.target)
 
+    @property
+    def values(self) -> Array:
+        """What answers are judged by: the true means, perhaps less a common level."""
+        return self.target.centred(self.environment.means, self.environment.remainders)
+
     # Drawing takes two steps so that the engine stores for each run only what differs.
 
     def draw(self, key: Array) -> Any:

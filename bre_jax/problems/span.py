@@ -19,6 +19,7 @@ class Span(NamedTuple):
 
     arms: Array  # (r,)
     coordinates: Array  # (r, N)
+    tilts: Array  # (N,) 1 less the sum of each arm's coordinates; all 0 if there is an intercept
 
 
 def span_of(features: Any) -> Span:
@@ -28,20 +29,20 @@ def span_of(features: Any) -> Span:
     deadlock under `vmap` when every CPU core is a device.
     """
     xp = namespace(features)
-    columns = features.T
+    columns = features.T.astype(float) if xp is np else features.T
     for power in (np.inf, 2):  # by the largest entry first, so that no square overflows
         size = xp.linalg.vector_norm(_frozen(columns), ord=power, axis=1, keepdims=True)
         columns = columns / xp.where(size > 0, size, 1)
     cutoff = 8 * max(features.shape) * float(np.finfo(features.dtype).eps)
     orthonormal = xp.stack([axis for _, axis, _ in _gram_schmidt(columns, cutoff)], axis=1)
 
-    arms, coordinates = [], xp.zeros((0, len(features)), features.dtype)
+    arms, coordinates = [], xp.zeros((0, len(features)), columns.dtype)
     for arm, _, amounts in _gram_schmidt(orthonormal, cutoff):
         # Each arm holds `amounts` of the new one, and so that much less of the earlier ones.
         earlier = coordinates - coordinates[:, arm, None] * amounts[None]
         coordinates = xp.concatenate([earlier, amounts[None]])
         arms.append(arm)
-    return Span(xp.asarray(arms, dtype="int32"), coordinates)
+    return Span(xp.asarray(arms, dtype="int32"), coordinates, 1 - coordinates.sum(axis=0))
 
 
 def _gram_schmidt(rows: Any, cutoff: float) -> Iterator[tuple[Any, Any, Any]]:

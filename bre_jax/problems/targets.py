@@ -54,6 +54,15 @@ class Target(Part):
         """
         raise NotImplementedError
 
+    def centred(self, values: Array, remainders: Array | None) -> Array:
+        """`values + remainders`, less a level that leaves float32 the digits that decide.
+
+        This relies on a common shift changing neither the best answer nor any regret.
+        """
+        if remainders is None:
+            return values
+        return values - pick(values, self.best(values)).min() + remainders
+
 
 class TopK(Target):
     """The K arms with the largest sum of means. K = 1 asks for the best arm."""

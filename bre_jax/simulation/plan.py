@@ -60,6 +60,8 @@ def make_plan(
         chosen = chosen[: checks.count("lanes", lanes)]
         lanes = int(lanes) // len(chosen)
 
+    if dtype == "float32" and isinstance(source, Problem):
+        source = source.replace(environment=source.environment.for_float32())
     # Names are part of a pytree's structure, and a new name must not cost a compilation.
     simulator = Simulator(source.replace(about=About()), algorithm.replace(name=""), max_pulls)
     simulator = jax.tree.map(lambda leaf: _on_host(leaf, dtype), simulator)
@@ -120,7 +122,7 @@ def _on_host(leaf: Any, dtype: str) -> Any:
 
 @jax.jit
 def _best_and_tie(problem: Problem) -> tuple[Array, Array]:
-    target, means, features = problem.target, problem.environment.means, problem.model.features
+    target, means, features = problem.target, problem.values, problem.model.features
     best = jnp.sort(target.best(means))
     if target.is_trivial(len(means)):
         return best, jnp.asarray(False)

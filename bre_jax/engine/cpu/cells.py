@@ -1,0 +1,124 @@
+"""One lane's arrays as NumPy arrays of graph nodes, and back.
+
+A node, or cell, stands for one element in all lanes. An axis of `long` or more elements is not
+taken apart: the grid of cells has size 1 there, and each cell is a row along it.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bre_jax.engine.cpu.fusion import fused, is_plain, stored
+from bre_jax.engine.cpu.graph import Kind, Node
+
+Shape = tuple[int, ...]
+
+
+@dataclasses.dataclass
+class Value:
+    """An array of one lane's shape, held whole or as cells. The other form is made on demand."""
+
+    aval: Any
+    laned: bool  # if not, all lanes share it
+    whole: Node | None = None
+    cells: np.ndarray | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Which axes are taken apart, and where a whole array has its lanes."""
+
+    lanes: int
+    long: float
+
+    @property
+    def axis(self) -> int:
+        """A kernel vectorises along the last axis: the rows if there are any, else the lanes."""
+        return -1 if self.long == math.inf else 0
+
+    def grid(self, shape: Shape) -> Shape:
+        return tuple(1 if size >= self.long else size for size in shape)
+
+    def row(self, shape: Shape) -> tuple[int, int]:
+        """The length of the rows, or 0; and how many of them come one before another."""
+        long = [axis for axis, size in enumerate(shape) if size >= self.long]
+        return (shape[long[0]], math.prod(shape[: long[0]])) if long else (0, 0)
+
+    def has_cells(self, aval: Any) -> bool:
+        long_axes = sum(size >= self.long for size in aval.shape)
+        return is_plain(aval.dtype) and aval.size > 0 and long_axes <= 1
+
+    def take(self, index: Shape, shape: Shape, laned: bool, array: Array) -> Array:
+        """One cell of a whole array. If all lanes share it, it broadcasts to them."""
+        starts = list(index)
+        limits = [
+            size if size >= self.long else i + 1 for i, size in zip(index, shape, strict=True)
+        ]
+        if laned:
+            place = len(shape) if self.axis else 0
+            starts.insert(place, 0)
+            limits.insert(place, self.lanes)
+        length, lanes = self.row(shape)[0], self.lanes if laned else 1
+        return lax.reshape(lax.slice(array, starts, limits), (lanes, length)[: 2 if length else 1])
+
+    def split(self, shape: Shape, array: Array) -> list[Array]:
+        """All the cells of a whole array. One kernel compiles faster than many slices."""
+        indices, length = list(np.ndindex(self.grid(shape))), self.row(shape)[0]
+
+        def cells(array: Array) -> list[Array]:
+            return [lax.broadcast(self.take(i, shape, True, array), (1,)) for i in indices]
+
+        cell = (self.lanes, length) if length else (self.lanes,)
+        return fused(cells, [stored(array)], cell, [array.dtype] * len(indices))
+
+    def join(self, shape: Shape, *cells: Array) -> Array:
+        if self.axis:
+            return jnp.stack(cells).reshape(*shape, self.lanes)
+        length, before = self.row(shape)
+        if not length:
+            return jnp.stack(cells, 1).reshape(self.lanes, *shape)
+        rows = jnp.stack([self.as_row(length, cell) for cell in cells], 1)
+        return rows.reshape(self.lanes, before, -1, length).mT.reshape(self.lanes, *shape)
+
+    def as_row(self, length: int, cell: Array) -> Array:
+        return lax.broadcast_in_dim(cell, (self.lanes, length), range(cell.ndim))
+
+    def cells(self, value: Value) -> np.ndarray:
+        if value.cells is None:
+            shape, whole = value.aval.shape, (value.whole,)
+            views = [
+                Node(
+                    Kind.VIEW,
+                    functools.partial(self.take, index, shape, value.laned),
+                    whole,  # type: ignore[arg-type]
+                    value.aval.dtype,
+                    self.row(shape)[0],
+                )
+                for index in np.ndindex(self.grid(shape))
+            ]
+            value.cells = grid_of(views, self.grid(shape))
+        return value.cells
+
+    def whole(self, value: Value) -> Node:
+        if value.whole is None:
+            join = functools.partial(self.join, value.aval.shape)
+            value.whole = Node(Kind.OPAQUE, join, tuple(self.cells(value).flat))
+        return value.whole
+
+    def mapped(self, function: Callable[..., Any], values: Sequence[Value]) -> Node:
+        """`vmap` of a function of whole arrays."""
+        axes = [self.axis if value.laned else None for value in values]
+        return Node(
+            Kind.OPAQUE, jax.vmap(function, axes, self.axis), tuple(map(self.whole, values))
+        )
+
+
+def grid_of(nodes: Any, shape: Shape) -> np.ndarray:
+    return np.array(nodes, object).reshape(shape)

@@ -1,0 +1,45 @@
+"""`Simulator.turn_page` on a CPU's lanes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array, lax
+
+from bre_jax.engine.cpu.step import join, one_lane, split, stepper
+from bre_jax.engine.cpu.unroll import layout_for
+from bre_jax.engine.run import Case, Run, Simulator
+
+Repeat = Callable[[Callable[[Run], Run], Run], Run]
+
+
+def turn_pages(
+    repeat: Repeat, simulator: Callable[[Any], Simulator], own: Any, cases: Case, runs: Run
+) -> Run:
+    """The same as `repeat(vmap(turn_page), runs)`, where a lane's simulator comes from `own`."""
+
+    def tick(fixed: Any, run: Run, noise: Any) -> Run:
+        return simulator(fixed[0]).tick(fixed[1], run, noise)
+
+    def close(own: Any, run: Run, before: Any) -> Run:
+        return simulator(own).close_page(ticks, run, *before)
+
+    @jax.jit
+    def noise(own: Any, case: Case, page: Array) -> Any:
+        return simulator(own).noise(case, page)
+
+    like = one_lane(runs)
+    page = noise.eval_shape(*one_lane((own, cases)), like.page)
+    ticks = len(jax.tree.leaves(page)[0])
+    ticking = jax.make_jaxpr(tick)(one_lane((own, cases)), like, one_lane(page))
+    closing = jax.make_jaxpr(close)(one_lane(own), like, (like.status, like.pulls))
+    layout = layout_for(ticking, len(runs.page))
+    tick_all, close_all = stepper(layout, ticking, (own, cases)), stepper(layout, closing, own)
+
+    def turn(runs: Run) -> Run:
+        noises = jax.vmap(noise, out_axes=layout.axis or 1)(own, cases, runs.page)
+        # Two ticks at a time write to each other's buffers, where one would need copies.
+        after, _ = lax.scan(lambda *step: (tick_all(*step), None), runs, noises, unroll=2)
+        return close_all(after, (runs.status, runs.pulls))
+
+    return join(layout, like, repeat(turn, split(layout, runs)))

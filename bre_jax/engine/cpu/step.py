@@ -1,0 +1,92 @@
+"""A loop's step on all lanes, with its state kept as cells from one step to the next."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax.engine.cpu.cells import Layout, Value, grid_of
+from bre_jax.engine.cpu.fusion import stored
+from bre_jax.engine.cpu.graph import Kind, Node, prepare
+from bre_jax.engine.cpu.unroll import Unroller
+
+
+def one_lane(tree: Any) -> Any:
+    """The shapes of a tree whose arrays have the lanes first."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), tree)
+
+
+def split(layout: Layout, state: Any) -> Any:
+    """A state with the lanes first, with each array as a list of cells. A scalar stays as it is."""
+
+    def leaf(array: Array) -> Any:
+        like, array = one_lane(array), jnp.moveaxis(array, 0, layout.axis)
+        return layout.split(like.shape, array) if _is_split(layout, like) else array
+
+    return jax.tree.map(leaf, state)
+
+
+def join(layout: Layout, like: Any, state: Any) -> Any:
+    """Undoes `split`, given one lane's shapes."""
+
+    def leaf(like: Any, cells: Any) -> Array:
+        array = layout.join(like.shape, *cells) if _is_split(layout, like) else cells
+        return jnp.moveaxis(array, layout.axis, 0)
+
+    return jax.tree.map(leaf, like, state)
+
+
+def stepper(layout: Layout, program: Any, fixed: Any) -> Callable[[Any, Any], Any]:
+    """`program`, the trace of (fixed, state, extra) -> state, as a function of the last two.
+
+    `fixed` has the lanes first, the state is `split`, and `extra` has them at `layout.axis`.
+    """
+    unroller, leaves = Unroller(layout), jax.tree.leaves(fixed)
+    values = [
+        unroller.given(jnp.moveaxis(x, 0, layout.axis), aval, True)
+        for x, aval in zip(leaves, program.in_avals, strict=False)
+    ]
+    state = [_state_input(layout, aval) for aval in program.out_avals]
+    extra = [Value(x, True, Node(Kind.INPUT)) for x in program.in_avals[len(values + state) :]]
+    inputs = [node for value in state for node in _nodes(layout, value)]
+    inputs += map(layout.whole, extra)
+    results = unroller.replay(program, values + state + extra)
+    goals = [node for value in results for node in _nodes(layout, value)]
+    function = prepare(goals, inputs, layout.lanes)
+
+    def step(state: Any, extra: Any) -> Any:
+        arrays = function(jax.tree.leaves((state, jax.tree.map(stored, extra))))
+        return jax.tree.structure(state).unflatten(arrays)
+
+    return step
+
+
+def _is_split(layout: Layout, like: Any) -> bool:
+    return layout.has_cells(like) and like.shape != ()
+
+
+def _state_input(layout: Layout, aval: Any) -> Value:
+    if not layout.has_cells(aval):
+        return Value(aval, True, Node(Kind.INPUT))
+    grid, length = layout.grid(aval.shape), layout.row(aval.shape)[0]
+    nodes = [Node(Kind.INPUT, dtype=aval.dtype, length=length) for _ in range(math.prod(grid))]
+    return Value(aval, True, cells=grid_of(nodes, grid))
+
+
+def _nodes(layout: Layout, value: Value) -> list[Node]:
+    """A node for each array of the value's `split` form."""
+    if not layout.has_cells(value.aval):
+        lanes = Value(None, True, Node(Kind.OPAQUE, functools.partial(jnp.zeros, layout.lanes)))
+        return [
+            layout.whole(value) if value.laned else layout.mapped(lambda x, _: x, [value, lanes])
+        ]
+    length = layout.row(value.aval.shape)[0]
+    as_row = functools.partial(layout.as_row, length)
+    return [
+        cell if cell.length == length else Node(Kind.OPAQUE, as_row, (cell,))
+        for cell in layout.cells(value).flat
+    ]
