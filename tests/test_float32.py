@@ -32,6 +32,7 @@ PROBLEMS = {
 SHARES = np.array([0.01, 0.9, 0.001, 0.001, 0.008, 0.08])
 CHUNK = 1_000_000
 ALGORITHM = bre.lingape(norm_bound=3000)
+tell_one = jax.jit(ALGORITHM.tell)
 
 
 @functools.partial(jax.jit, compiler_options=COMPILER_OPTIONS)
@@ -61,7 +62,7 @@ def errors_after(problem, pulls, head_start):
         if count < SHARES[arm] * head_start:
             reward = np.float32(count * rng.normal(means[arm], count**-0.5))
             request = bre.Request(np.int32([arm]), np.int32([count]), False)
-            state = jax.jit(ALGORITHM.tell)(task, state, request, reward)
+            state = tell_one(task, state, request, reward)
             counts[arm], sums[arm] = counts[arm] + count, sums[arm] + float(reward)
     for _ in range(pulls // CHUNK):
         arms = rng.choice(6, CHUNK, p=SHARES).astype(np.int32)

@@ -150,10 +150,23 @@ class Dueling(Algorithm):
         posterior = state.posterior.centred(task.target)
         if self.budget is not None:
             return most_probably_good(self._question(task, state), posterior, key)
-        means = posterior.mean
-        if posterior.owed is not None:  # nothing is known of an arm that is still owed
-            means = jnp.where(posterior.owed, jnp.finfo(means.dtype).min / 2, means)
-        return jnp.where(state.stopped, state.leader, task.target.best(means, state.ties))
+        return jnp.where(state.stopped, state.leader, _best_known(task, posterior, state.ties))
+
+    def standing(self, task: Task, state: DuelingState, key: Array) -> tuple[Array, Array]:
+        posterior, epsilon = (
+            state.posterior.centred(task.target),
+            self._question(task, state).epsilon,
+        )
+        leader = _best_known(task, posterior, state.ties)
+        if task.target.is_trivial(task.model.arms):
+            return leader, jnp.asarray(jnp.inf)
+        cover = task.target.cover(leader, posterior.mean, epsilon, tight=True)
+        gaps, variances = (
+            cover.margin - cover.gains(posterior.mean),
+            posterior.gain_variances(cover),
+        )
+        evidence = jnp.where(cover.valid & (variances > 0), gaps**2 / variances / 2, jnp.inf).min()
+        return leader, evidence if posterior.owed is None else evidence * ~posterior.owed.any()
 
     @property
     def _duels(self) -> tuple[Duel, ...]:
@@ -182,6 +195,13 @@ class Dueling(Algorithm):
 
     def _shapes(self, task: Task) -> Posterior:
         return jax.eval_shape(self._duels[-1].posterior, task.model)
+
+
+def _best_known(task: Task, posterior: Posterior, ties: Array) -> Array:
+    means = posterior.mean
+    if posterior.owed is not None:  # nothing is known of an arm that is still owed
+        means = jnp.where(posterior.owed, jnp.finfo(means.dtype).min / 2, means)
+    return task.target.best(means, ties)
 
 
 def _start_scores(posterior: Posterior, pending: Array) -> Array:

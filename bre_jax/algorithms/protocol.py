@@ -79,6 +79,14 @@ class Algorithm(Part):
         """The answer so far, as arm numbers. It is asked for whether or not the run stopped."""
         raise NotImplementedError
 
+    def standing(self, task: Task, state: Any, key: Array) -> tuple[Array, Array]:
+        """For traces: the answer that leads, and the evidence for it, which by default is NaN.
+
+        The presets give z²/2, where the closest rival is z deviations from winning by ε. For
+        Gaussian rewards and no prior, that is the log likelihood ratio of the GLRT.
+        """
+        return self.recommend(task, state, key), jnp.asarray(jnp.nan)
+
     def ask(self, task: Task, state: Any, key: Array) -> tuple[Any, Request]:
         """One tick, for those who drive the algorithm themselves."""
         noise = jax.tree.map(lambda block: block[0], self.noise(task, key, 1))

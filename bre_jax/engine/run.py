@@ -87,9 +87,23 @@ class Simulator(NamedTuple):
         return Run(state, zero, zero, jnp.zeros(task.model.arms, jnp.int32), zero, zero)
 
     def turn_page(self, case: Case, run: Run) -> Run:
+        return self.watch_page(case, run, lambda run: None)[0]
+
+    def watch_page(self, case: Case, run: Run, watch: Callable[[Run], Any]) -> tuple[Run, Any]:
+        """The run after a page, and what `watch` made of it after each tick."""
+
+        def tick(run: Run, noise: Any) -> tuple[Run, Any]:
+            run = self.tick(case, run, noise)
+            return run, watch(run)
+
         noise = self.noise(case, run.page)
-        after, _ = lax.scan(lambda run, noise: (self.tick(case, run, noise), None), run, noise)
-        return self.close_page(len(jax.tree.leaves(noise)[0]), after, run.status, run.pulls)
+        after, seen = lax.scan(tick, run, noise)
+        return self.close_page(len(jax.tree.leaves(noise)[0]), after, run.status, run.pulls), seen
+
+    def standing(self, case: Case, run: Run) -> tuple[Array, Array]:
+        key = jax.random.fold_in(case.key, _ANSWER)
+        leader, evidence = self.algorithm.standing(self.problem(case).task, run.state, key)
+        return jnp.sort(jnp.ravel(leader)), evidence
 
     def outcome(self, case: Case, run: Run) -> Outcome:
         problem = self.problem(case)

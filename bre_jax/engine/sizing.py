@@ -48,6 +48,14 @@ def device_memory(devices: Sequence[Any]) -> int:
     return (devices[0].memory_stats() or {}).get("bytes_limit") or host_memory() // len(devices)
 
 
+def check_host_memory(size: int, what: str, advice: str) -> None:
+    if size > host_memory() / 2:
+        raise InputError(
+            f"{what} would take {gibibytes(size)}, over half of this machine's "
+            f"{gibibytes(host_memory())}; {advice}"
+        )
+
+
 def host_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 

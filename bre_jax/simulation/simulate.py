@@ -8,9 +8,8 @@ import jax
 import numpy as np
 
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.checks import InputError
 from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Status
-from bre_jax.engine.sizing import gibibytes, host_memory, nbytes
+from bre_jax.engine.sizing import check_host_memory, nbytes
 from bre_jax.problems.problem import Problem
 from bre_jax.simulation.plan import Plan, make_plan
 from bre_jax.simulation.progress import progress_bar
@@ -103,9 +102,5 @@ def check_size(plans: Sequence[Plan]) -> None:
     """Refuses results that would not fit in memory."""
     counts = [plan.facts["requested"] for plan in plans]
     size = sum(n * (nbytes(p.row) + _EXTRA_BYTES) for p, n in zip(plans, counts, strict=True))
-    if size > host_memory() / 2:
-        raise InputError(
-            f"the results of {sum(counts):,} runs would take {gibibytes(size)}, over half of this "
-            f"machine's {gibibytes(host_memory())}; ask for fewer runs, or make a sweep, which "
-            "keeps them on disk"
-        )
+    advice = "ask for fewer runs, or make a sweep, which keeps them on disk"
+    check_host_memory(size, f"the results of {sum(counts):,} runs", advice)
