@@ -34,6 +34,11 @@ def tie_order(key: Array, size: int) -> Array:
     return random & ~_index_mask(size) | jnp.arange(size, dtype=jnp.int32)
 
 
+def ties_among(ties: Any, indices: Array) -> Array:
+    """The `tie_order` of a few of the indices."""
+    return pick(ties, indices) & ~_index_mask(len(ties)) | jnp.arange(len(indices), dtype=jnp.int32)
+
+
 def argmax(scores: Array, ties: Array | None = None, relative: float = SCORE_TOLERANCE) -> Array:
     """The index of the largest score, as an int32.
 

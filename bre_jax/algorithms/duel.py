@@ -16,13 +16,13 @@ from bre_jax.problems.targets import Target
 
 
 class Question(NamedTuple):
-    """What a duel is to decide. `ties` orders equal arms, and `depths` are the model's."""
+    """What a duel is to decide. `ties` orders equal arms; only `contenders`, if given, can win."""
 
     target: Target
     delta: Array
     epsilon: Array
     ties: Array | None
-    depths: Array | None = None
+    contenders: Array | None = None
 
 
 class Verdict(NamedTuple):

@@ -191,7 +191,7 @@ class Dueling(Algorithm):
 
     def _question(self, task: Task, state: DuelingState) -> Question:
         delta, epsilon = cast_floats((self.delta, self.epsilon), state.posterior.mean.dtype)
-        return Question(task.target, delta, epsilon, state.ties, task.model.depths)
+        return Question(task.target, delta, epsilon, state.ties, task.target.contenders(task.model))
 
     def _shapes(self, task: Task) -> Posterior:
         return jax.eval_shape(self._duels[-1].posterior, task.model)

@@ -16,7 +16,7 @@ from jax import Array
 from bre_jax import checks, noise
 from bre_jax.algorithms import skip
 from bre_jax.algorithms.duel import Duel, Question, Verdict
-from bre_jax.numerics import argmax, beats, coarse, pick, tree_where
+from bre_jax.numerics import argmax, beats, coarse, pick, ties_among, tree_where
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task
 from bre_jax.problems.targets import Target
@@ -97,6 +97,8 @@ class Resample(Duel):
     def step(
         self, question: Question, posterior: Posterior, state: Search, noise: Any
     ) -> tuple[Search, Verdict]:
+        if question.contenders is not None and self.sampler == "auto":
+            return self._step_among(question.contenders, question, posterior, state, noise)
         if not self.stops:  # with ε > 0 there might be no challenger to find
             question = question._replace(epsilon=jnp.zeros_like(question.epsilon))
         target, fresh = question.target, state.spent == 0
@@ -114,7 +116,6 @@ class Resample(Duel):
             )
         else:
             cover = target.cover(state.leader, posterior.mean, question.epsilon, tight=self.stops)
-            cover = cover if question.depths is None else cover.pruned(question.depths)
             draw, log_wait, luck, hopeless = skip.propose(posterior, cover, normals[1], uniforms)
             challenger, gain, wins = _best_rival(question, state.leader, draw)
             near_miss = jnp.where(limit > MAX_DRAWS, NEAR_MISS_SHARE, 0)
@@ -133,6 +134,15 @@ class Resample(Duel):
         contrast = target.weights(state.leader, mean) - target.weights(challenger, mean)
         state = state._replace(spent=jnp.where(challenged, 0, spent))
         return state, Verdict(stop, challenged, state.leader, contrast)
+
+    def _step_among(
+        self, arms: Array, question: Question, posterior: Any, state: Search, noise: Any
+    ) -> tuple[Search, Verdict]:
+        """The same try, at less cost and with a tighter cover. The state numbers only `arms`."""
+        question = question._replace(ties=ties_among(question.ties, arms), contenders=None)
+        state, verdict = self.step(question, posterior.among(arms), state, noise)
+        contrast = jnp.zeros_like(posterior.mean).at[arms].set(verdict.contrast)
+        return state, verdict._replace(leader=pick(arms, verdict.leader), contrast=contrast)
 
     def _log_draws(self, delta: Any, xp: Any) -> Any:
         if self.draws is not None:

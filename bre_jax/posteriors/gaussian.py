@@ -96,6 +96,11 @@ class LinearGaussian(Gaussian):
         round_off = float(jnp.finfo(variances.dtype).eps) ** 1.5 * cover.variances(self.variance)
         return jnp.where(variances > round_off, variances, 0)
 
+    def among(self, arms: Array) -> Self:
+        """The belief about these arms alone, to draw from but not to update."""
+        root = jnp.stack([pick(row, arms) for row in self.root])  # the engine keeps rows apart
+        return self.replace(mean=pick(self.mean, arms), root=root)
+
     def aligned(self, model: Model) -> Self:
         """Derives the other arms' means from the spanning arms', relative to the first of those."""
         if "mean" not in self.remainders:

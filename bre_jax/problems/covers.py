@@ -4,8 +4,6 @@ Half-space h is `direction(h) @ means > margin`. BRE's skip samples from them, a
 each of them.
 """
 
-from typing import Self
-
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -35,10 +33,6 @@ class Cover(Part):
         """One half-space's coefficients (N,)."""
         raise NotImplementedError
 
-    def pruned(self, depths: Array) -> Self:
-        """The same union from fewer half-spaces, given the model's `depths`."""
-        return self
-
 
 class Swaps(Cover):
     """Half-space i·N + j says that arm j beats the leader's member i."""
@@ -59,11 +53,6 @@ class Swaps(Cover):
     def direction(self, index: Array, dtype: jnp.dtype) -> Array:
         (member, outsider), arms = self._pair(index), len(self.valid) // len(self.members)
         return one_hot(outsider, arms).astype(dtype) - one_hot(member, arms).astype(dtype)
-
-    def pruned(self, depths: Array) -> Self:
-        # If an arm beats a member, so do K arms above it, and not all of those can be members.
-        needed = jnp.broadcast_to(depths < len(self.members), (len(self.members), len(depths)))
-        return self.replace(valid=self.valid & needed.reshape(-1))
 
     def _pair(self, index: Array) -> tuple[Array, Array]:
         if len(self.members) == 1:

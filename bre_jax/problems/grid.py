@@ -1,33 +1,53 @@
-"""Arms that lie between others, as most of a factorial design do."""
+"""Arms that lie between others, as most of a factorial design do, and so can never be best."""
 
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from bre_jax.checks import is_traced
+from bre_jax.parts import Part, static
 
 _FEW_ARMS = 32  # with no more than these, there is little to save
 
 
-def depths(features: Any) -> np.ndarray | None:
-    """For each arm, how many others are sure to be at least as good, whatever θ is.
+class Layers(Part):
+    """The arms from the outside in. The best K are among the first `sizes[K - 1]`, for any θ."""
+
+    arms: Array
+    sizes: tuple[int, ...] = static()
+
+    def outer(self, k: int) -> Array | None:
+        """The arms that may be among the best `k`, or None if that is most of them."""
+        return self.arms[: self.sizes[k - 1]] if k <= len(self.sizes) else None
+
+
+def layers_of(features: Any) -> Layers | None:
+    """None unless at least half of the arms can be left out."""
+    if len(features) <= _FEW_ARMS or is_traced(features):
+        return None
+    depths = _depths(features)
+    sizes = np.cumsum(np.bincount(depths))
+    useful = tuple(sizes[sizes <= len(features) / 2].tolist())
+    arms: Any = np.argsort(depths, kind="stable").astype(np.int32)
+    return Layers(arms, useful) if useful else None
+
+
+def _depths(features: np.ndarray) -> np.ndarray:
+    """For each arm, how many others are sure to be at least as good.
 
     Among arms that differ in one feature alone, the means rise or fall with it. So the arms on
     one side or the other are no worse.
     """
-    if len(features) <= _FEW_ARMS:
-        return None
-    depth = np.zeros(len(features), np.int32)
-    if is_traced(features):
-        return depth
+    depths = np.zeros(len(features), int)
     for axis, column in enumerate(features.T):
         levels, level = np.unique(column, return_inverse=True)
-        if not 2 < len(levels) < len(features):
+        if not 2 < len(levels) <= len(features) / 2:
             continue
         others = np.delete(features, axis, axis=1)
-        line = np.unique(others, axis=0, return_inverse=True)[1] * len(levels)
+        line = np.unique(others, axis=0, return_inverse=True)[1].ravel() * len(levels)
         places = np.sort(line + level)
         below = places.searchsorted(line + level) - places.searchsorted(line)
         above = places.searchsorted(line + len(levels)) - places.searchsorted(line + level, "right")
-        depth = np.maximum(depth, np.minimum(below, above), dtype=np.int32)
-    return depth
+        depths = np.maximum(depths, np.minimum(below, above))
+    return depths

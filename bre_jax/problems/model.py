@@ -8,7 +8,7 @@ from jax import Array
 from bre_jax import checks
 from bre_jax.checks import InputError
 from bre_jax.parts import Part, static
-from bre_jax.problems.grid import depths
+from bre_jax.problems.grid import Layers, layers_of
 from bre_jax.problems.span import Span, span_of
 
 MAX_ARMS = 100_000
@@ -34,7 +34,7 @@ class Model(Part):
         norm_bound: a bound on the distance from the prior's mean to θ*, if the learner has one.
         family: "gaussian" or "bernoulli".
         has_duplicates: whether two arms may have the same features.
-        depths: (N,) how many arms are known to be at least as good as each, or None.
+        layers: which arms can be best, if the features rule many out.
     """
 
     arms: int = static()
@@ -45,7 +45,7 @@ class Model(Part):
     norm_bound: Array | None
     family: str
     has_duplicates: bool = static(default=False)
-    depths: Any = None
+    layers: Layers | None = None
 
 
 def make_model(
@@ -78,8 +78,8 @@ def make_model(
     if not checks.is_traced(features) and not features.any():
         raise InputError("features are all zero, so no arm can differ from another")
     duplicates = checks.is_traced(features) or len(np.unique(features, axis=0)) < arms
-    span, inner = span_of(features), depths(features)
-    return Model(arms, noise, features, span, prior, norm_bound, family, duplicates, inner)
+    span, layers = span_of(features), layers_of(features)
+    return Model(arms, noise, features, span, prior, norm_bound, family, duplicates, layers)
 
 
 def _make_prior(prior: Any, dimension: int, dtype: Any, independent: bool) -> Prior:

@@ -11,6 +11,7 @@ from bre_jax import checks
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
 from bre_jax.parts import Part, static
 from bre_jax.problems.covers import Cover, Listed, Swaps
+from bre_jax.problems.model import Model
 
 MAX_LISTED = 128  # the most answers for which a tight cover lists them all
 _MAX_UNROLLED = 8  # the largest K for which K passes of argmax beat a sort
@@ -29,6 +30,10 @@ class Target(Part):
     def has_tight_cover(self, arms: int) -> bool:
         """Whether the `tight` cover holds only worlds in which the leader is not ε-good."""
         return True
+
+    def contenders(self, model: Model) -> Array | None:
+        """A few arms that hold the best answer whatever the truth is, if there are such."""
+        return None
 
     def best(self, values: Array, ties: Array | None = None) -> Array:
         """The answer that is worth most. `ties` is an order of the arms, from `tie_order`."""
@@ -81,6 +86,9 @@ class TopK(Target):
 
     def has_tight_cover(self, arms: int) -> bool:
         return min(self.k, arms - self.k) <= 1 or math.comb(arms, self.k) <= MAX_LISTED
+
+    def contenders(self, model: Model) -> Array | None:
+        return None if model.layers is None else model.layers.outer(self.k)
 
     def best(self, values: Array, ties: Array | None = None) -> Array:
         if self.k > _MAX_UNROLLED:

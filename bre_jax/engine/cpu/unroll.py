@@ -17,7 +17,7 @@ from bre_jax.engine.cpu.graph import Kind, Node
 
 import os
 
-_MOST_OPERATIONS = int(os.environ.get("MO", 5000))  # each takes about half a millisecond to compile
+_MOST_OPERATIONS = int(os.environ.get("MO", 3000))  # each takes about half a millisecond to compile
 _LARGE = 128  # elements; to reduce or index more than that, a whole array is left whole
 
 _ELEMENTWISE = {
@@ -169,6 +169,7 @@ class Unroller:
         for axis in equation.params["axes"]:
             if operand.aval.shape[axis] >= self.layout.long:
                 reduce = _bound(equation.primitive, **equation.params | {"axes": (1,)})
+                reduce = _on_bytes(reduce) if dtype == bool else reduce
                 cells = self._along_rows(reduce, operand.aval, cells)
             else:
                 cells = fold(np.split(cells, cells.shape[axis], axis))
@@ -218,6 +219,11 @@ class Unroller:
         array = np.array(number, dtype)
         node = Node(Kind.CONSTANT, lambda: array, (), array.dtype)
         return self._made.setdefault((array.dtype, array.tobytes()), node)
+
+
+def _on_bytes(reduce: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """LLVM vectorises a reduction of bytes, but not one of booleans."""
+    return lambda row: reduce(row.astype(np.uint8)).astype(bool)
 
 
 def _is_constant(value: Value) -> bool:
