@@ -52,10 +52,11 @@ def _threefry(key: Array, high: int, low: Array) -> tuple[Array, Array]:
 def uniform(key: Array, shape: Shape, dtype: Any, stream: int = 0) -> Array:
     """Uniform numbers strictly between 0 and 1, on a grid of 2³¹ points (2²³ in float32)."""
     precision = min(31, jnp.finfo(dtype).nmant)
-    grid = (bits(key, shape, stream) >> np.uint32(32 - precision)).astype(jnp.int32)
-    return (grid.astype(dtype) + 0.5) * 2.0**-precision
+    grid = bits(key, (math.prod(shape),), stream) >> np.uint32(32 - precision)
+    return ((grid.astype(jnp.int32).astype(dtype) + 0.5) * 2.0**-precision).reshape(shape)
 
 
 def normal(key: Array, shape: Shape, stream: int = 0) -> Array:
     """Standard normals in float32. Like those of `jax.random`, they reach 5.3 deviations."""
-    return math.sqrt(2) * lax.erf_inv(2 * uniform(key, shape, jnp.float32, stream) - 1)
+    levels = uniform(key, (math.prod(shape),), jnp.float32, stream)  # flat, to vectorise whole
+    return (math.sqrt(2) * lax.erf_inv(2 * levels - 1)).reshape(shape)

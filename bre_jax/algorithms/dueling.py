@@ -112,7 +112,7 @@ class Dueling(Algorithm):
             """Fills one slot, as if the earlier ones had returned what is expected of them."""
             (posterior, duels, contrast), (size, randomness) = carry, slot
             duels, verdict = self._try(question, posterior, duels, randomness)
-            contrast = jnp.where(verdict.challenged, verdict.contrast, contrast)
+            contrast = jnp.where(verdict.challenged | (slots == 1), verdict.contrast, contrast)
             scores = self.selection(task.model, posterior, contrast).astype(contrast.dtype)
             arm = argmax(jnp.where(starting, _start_scores(posterior, pending), scores))
             expected = size.astype(contrast.dtype) * pick(posterior.mean, arm)

@@ -52,7 +52,8 @@ class Swaps(Cover):
 
     def direction(self, index: Array, dtype: jnp.dtype) -> Array:
         (member, outsider), arms = self._pair(index), len(self.valid) // len(self.members)
-        return one_hot(outsider, arms).astype(dtype) - one_hot(member, arms).astype(dtype)
+        one = jnp.ones((), dtype)
+        return jnp.where(one_hot(member, arms), -one, jnp.where(one_hot(outsider, arms), one, 0))
 
     def _pair(self, index: Array) -> tuple[Array, Array]:
         if len(self.members) == 1:

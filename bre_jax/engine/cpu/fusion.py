@@ -26,7 +26,6 @@ COMPILER_OPTIONS = {
     "xla_disable_hlo_passes": "small-while-loop-hoisting,tree_reduction_rewriter",
     "xla_cpu_experimental_ynn_fusion_type": "",  # and so does handing them to YNNPACK
 }
-
 _fused = core.Primitive("fused")
 _fused.multiple_results = True
 _fused.def_abstract_eval(lambda *_, function, results: results)

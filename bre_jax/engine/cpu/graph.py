@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from jax import Array, lax
 
 from bre_jax.engine.cpu.fusion import MOST_OPERATIONS, depending_on, fused, stored
@@ -111,7 +112,7 @@ def _groups(nodes: list[Node], users: dict[Node, set[Node]]) -> Iterator[list[No
 
 
 def _cut(group: list[Node], users: dict[Node, set[Node]]) -> list[list[Node]]:
-    """The fewest equal stretches of the group that each fit in a kernel."""
+    """Stretches of the group that each fit in a kernel, cut where few values cross."""
 
     def fits(part: list[Node]) -> bool:
         members = set(part)
@@ -121,12 +122,15 @@ def _cut(group: list[Node], users: dict[Node, set[Node]]) -> list[list[Node]]:
         size = len(part) + 4 * len(reads) + writes
         return len(part) == 1 or (memory + writes <= _MOST_ARRAYS and size <= _KERNEL_SIZE)
 
-    for count in itertools.count(1):
-        size = -(-len(group) // count)
-        parts = [group[start : start + size] for start in range(0, len(group), size)]
-        if all(map(fits, parts)):
-            break
-    return parts
+    if fits(group):
+        return [group]
+    places = {node: place for place, node in enumerate(group)}
+    crossing = np.zeros(len(group) + 1, int)
+    for place, node in enumerate(group):
+        crossing[place + 1 : max(places.get(user, 0) for user in users[node]) + 1] += 1
+    third = max(len(group) // 3, 1)
+    middle = third + int(crossing[third : len(group) - third + 1].argmin())
+    return _cut(group[:middle], users) + _cut(group[middle:], users)
 
 
 def _kernel(

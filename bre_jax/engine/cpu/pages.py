@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
+from bre_jax.engine.cpu.fusion import stored
 from bre_jax.engine.cpu.step import join, one_lane, split, stepper
 from bre_jax.engine.cpu.unroll import layout_for
 from bre_jax.engine.run import Case, Run, Simulator
@@ -36,8 +38,13 @@ def turn_pages(
     layout = layout_for(ticking, len(runs.page))
     tick_all, close_all = stepper(layout, ticking, (own, cases)), stepper(layout, closing, own)
 
+    def by_tick(block: Array) -> Array:
+        """From (lanes, ticks, ...). The numbers are made fastest in one flat row for each lane."""
+        block = stored(block.reshape(layout.lanes, -1)).reshape(block.shape)
+        return jnp.moveaxis(block, 0, layout.axis or 1)
+
     def turn(runs: Run) -> Run:
-        noises = jax.vmap(noise, out_axes=layout.axis or 1)(own, cases, runs.page)
+        noises = jax.tree.map(by_tick, jax.vmap(noise)(own, cases, runs.page))
         # Two ticks at a time write to each other's buffers, where one would need copies.
         after, _ = lax.scan(lambda *step: (tick_all(*step), None), runs, noises, unroll=2)
         return close_all(after, (runs.status, runs.pulls))

@@ -33,6 +33,10 @@ _REDUCTIONS = {
     "reduce_or": lax.bitwise_or,
     "reduce_sum": lax.add,
 }
+_PLAINLY = {
+    lax.max: lambda x, y: lax.select(x > y, x, y),
+    lax.min: lambda x, y: lax.select(x < y, x, y),
+}
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
@@ -160,20 +164,28 @@ class Unroller:
     def _reduce(self, equation: Any, operand: Value) -> np.ndarray:
         cells, dtype = self.layout.cells(operand), operand.aval.dtype
         combine = _REDUCTIONS[equation.primitive.name]
-
-        def fold(terms: list[np.ndarray]) -> np.ndarray:
-            if len(terms) > 5:  # halves can be worked on at once, and a chain cannot
-                terms = [fold(terms[: len(terms) // 2]), fold(terms[len(terms) // 2 :])]
-            return functools.reduce(functools.partial(self._map, combine, dtype), terms)
-
         for axis in equation.params["axes"]:
             if operand.aval.shape[axis] >= self.layout.long:
                 reduce = _bound(equation.primitive, **equation.params | {"axes": (1,)})
                 reduce = _on_bytes(reduce) if dtype == bool else reduce
                 cells = self._along_rows(reduce, operand.aval, cells)
             else:
-                cells = fold(np.split(cells, cells.shape[axis], axis))
+                cells = self._combine(combine, dtype, np.split(cells, cells.shape[axis], axis))
         return cells.squeeze(equation.params["axes"])
+
+    def _combine(self, combine: Any, dtype: Any, terms: list[np.ndarray]) -> np.ndarray:
+        if dtype.kind != "f" or combine not in _PLAINLY:
+            return self._fold(combine, dtype, terms)
+        # Passing NaN on makes five instructions of one, so that is done once, on the side.
+        is_nan = self._fold(lax.bitwise_or, bool, [self._map(lax.ne, bool, x, x) for x in terms])
+        result = self._fold(_PLAINLY[combine], dtype, terms)
+        return self._map(lax.select, dtype, is_nan, self._constant(np.nan, dtype), result)
+
+    def _fold(self, combine: Any, dtype: Any, terms: list[np.ndarray]) -> np.ndarray:
+        if len(terms) > 5:  # halves can be worked on at once, and a chain cannot
+            half = len(terms) // 2
+            terms = [self._fold(combine, dtype, part) for part in (terms[:half], terms[half:])]
+        return functools.reduce(functools.partial(self._map, combine, dtype), terms)
 
     def _index(self, equation: Any, operand: Value, *starts: Value) -> np.ndarray | None:
         """A `dynamic_slice` that takes one element of an axis, or all."""
