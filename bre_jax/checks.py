@@ -9,11 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bre_jax.errors import InputError as InputError
+
 MAX_COUNT = 2**31 - 1  # pulls and runs are counted in 32 bits on every device
-
-
-class InputError(ValueError):
-    """Bad input. The message names the cause, and the command prints it as it is."""
 
 
 def is_traced(*values: Any) -> bool:
