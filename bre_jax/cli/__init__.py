@@ -1,1 +1,4 @@
-"""The `bre-jax` command: a file for each subcommand."""
+"""The `bre-jax` command: a file for each subcommand.
+
+A subcommand imports JAX only inside `execute`, so that `--help` answers at once.
+"""

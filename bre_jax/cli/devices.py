@@ -1,11 +1,8 @@
 """JAX's settings for the command. A library must not change these, but a program may."""
 
-import collections
 import contextlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -32,11 +29,6 @@ def configure(devices: int | None, users_code: bool) -> None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bre-jax"
         jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-def describe(devices: Sequence[Any]) -> str:
-    kinds = collections.Counter(device.device_kind for device in devices)
-    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
 
 
 def _cores() -> int:

@@ -7,9 +7,6 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from bre_jax.algorithms.presets import ALGORITHMS, CHOICES
-from bre_jax.problems.builtin import PROBLEMS
-
 _FOOTER = """\
 Give options as name:key=value,key=value; of several choices, the first is the default.
 A problem may also be a .toml file or a table (.csv, .tsv, .parquet).
@@ -21,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
+    from bre_jax.algorithms.presets import ALGORITHMS
+    from bre_jax.problems.builtin import PROBLEMS
+
     catalogue = {
         "problems": {name: _entry(function) for name, function in PROBLEMS.items()},
         "algorithms": {name: _entry(function) for name, function in ALGORITHMS.items()},
@@ -48,6 +48,8 @@ def _entry(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _option(name: str, default: Any) -> str:
+    from bre_jax.algorithms.presets import CHOICES
+
     if name in CHOICES:
         return f"{name}={'|'.join(sorted(CHOICES[name], key=lambda choice: choice != default))}"
     return f"{name}={'NUMBER' if default is None else default}"

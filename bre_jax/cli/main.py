@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bre_jax import __version__
-from bre_jax.checks import InputError
 from bre_jax.cli import listing, run
 from bre_jax.cli.console import tell
+from bre_jax.errors import InputError
 
 BAD_INPUT = 2
 INTERRUPTED = 130

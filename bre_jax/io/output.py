@@ -1,12 +1,18 @@
-"""A row for each run, as CSV, TSV or Parquet."""
+"""Results as CSV, TSV or Parquet."""
 
+import collections
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from bre_jax.checks import InputError
+from bre_jax.io.files import replacing, writing
 from bre_jax.io.specs import TABLE_SUFFIXES
 from bre_jax.simulation.results import Results
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 
@@ -22,21 +28,29 @@ def check_destination(path: Path) -> None:
 
 
 def write_runs(results: Sequence[Results], path: Path) -> None:
-    """Writes the file whole or not at all."""
     import pandas as pd
 
     frames = [each.to_frame().assign(partial=each.partial) for each in results]
-    frame = pd.concat(frames, ignore_index=True).assign(format_version=FORMAT_VERSION)
-    draft, suffix = path.with_name(f".{path.name}.{os.getpid()}"), path.suffix.lower()
-    try:
+    write_table(pd.concat(frames, ignore_index=True).assign(format_version=FORMAT_VERSION), path)
+
+
+def write_table(frame: "pd.DataFrame", path: Path) -> None:
+    """Writes an `--out` file, whole or not at all."""
+    suffix = path.suffix.lower()
+    with writing(f"--out {path}"), replacing(path) as file:
         if suffix == ".parquet":
-            frame.to_parquet(draft, index=False)
+            frame.to_parquet(file, index=False)
         else:
-            for column in ("algorithm", "problem", "group"):
-                frame[column] = frame[column].astype(object).str.replace(_FORMULA, "'", regex=True)
-            frame.to_csv(draft, index=False, sep="\t" if suffix == ".tsv" else ",")
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"--out {path}: {error.strerror or error}") from None
-    finally:
-        draft.unlink(missing_ok=True)
+            write_csv(frame, file, sep="\t" if suffix == ".tsv" else ",")
+
+
+def write_csv(frame: "pd.DataFrame", file: BinaryIO, **options: Any) -> None:
+    """CSV in which a spreadsheet shows users' text, and does not run it."""
+    texts = frame.select_dtypes(exclude=["number", "bool"]).columns
+    safe = {name: frame[name].astype(object).replace(_FORMULA, "'", regex=True) for name in texts}
+    frame.assign(**safe).to_csv(file, index=False, **options)
+
+
+def describe_devices(devices: Sequence[Any]) -> str:
+    kinds = collections.Counter(device.device_kind for device in devices)
+    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items())

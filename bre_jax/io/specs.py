@@ -2,27 +2,24 @@
 
 import contextlib
 import functools
-import importlib
-import importlib.util
 import inspect
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from bre_jax import checks
 from bre_jax.algorithms.presets import ALGORITHMS
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.checks import InputError
+from bre_jax.io.options import GOAL, parse_value
+from bre_jax.io.own_code import import_own
 from bre_jax.problems.builtin import PROBLEMS
 from bre_jax.problems.problem import Problem, ProblemSampler, Source, as_source
 from bre_jax.problems.targets import TopK
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
-_SETTINGS = ("delta", "epsilon", "budget", "batch")
 _OWN = re.compile(r"(?P<module>.+\.py|\w[\w.]*):(?P<name>[^\W\d]\w*)(?::(?P<options>.*))?")
 
 
@@ -37,7 +34,7 @@ def load_algorithm(spec: str, **settings: Any) -> Algorithm:
         if callable(found) and not isinstance(found, Algorithm):
             # A setting that the function does not name is applied to what it returns.
             named = inspect.signature(found).parameters
-            arguments = {k: v for k, v in later.items() if k in named or k not in _SETTINGS}
+            arguments = {k: v for k, v in later.items() if k in named or k not in GOAL}
             later = {key: later[key] for key in later.keys() - arguments}
             found = _call(found, arguments)
         if not isinstance(found, Algorithm):
@@ -54,8 +51,7 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
     With `each`, the result is a list of problems.
     """
     spec = str(spec)
-    own = _OWN.fullmatch(spec)  # whose last option may be the name of a file
-    suffix = "" if own and own["options"] else Path(spec).suffix.lower()
+    suffix = file_suffix(spec)
     if suffix in TABLE_SUFFIXES:
         from bre_jax.io.table_problems import TableOptions, table_problems
 
@@ -88,8 +84,16 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
         return _finish(as_source(found), spec, k)
 
 
-def is_users_code(spec: str) -> bool:
-    return _OWN.fullmatch(spec) is not None
+def users_module(spec: str) -> str | None:
+    """The file or module that a spec names, if it names the user's own code."""
+    own = _OWN.fullmatch(spec)
+    return own["module"] if own else None
+
+
+def file_suffix(spec: str) -> str:
+    """What kind of file a problem's spec names."""
+    own = _OWN.fullmatch(spec)  # whose last option may be the name of a file
+    return "" if own and own["options"] else Path(spec).suffix.lower()
 
 
 def _finish(source: Source, name: str, k: int | None) -> Source:
@@ -113,7 +117,7 @@ def _resolve(spec: str, kind: str, known: Mapping[str, Any]) -> tuple[Any, dict[
     with _blaming(spec):
         if own is None:
             return known[name.strip().lower()], _parse_options(options)
-        module = _import(own["module"])
+        module = import_own(own["module"])
         if not hasattr(module, own["name"]):
             raise checks.unknown("name", own["name"], [n for n in vars(module) if n[0] != "_"])
         return getattr(module, own["name"]), _parse_options(own["options"] or "")
@@ -132,14 +136,6 @@ def _parse_options(text: str) -> dict[str, Any]:
     return options
 
 
-def parse_value(text: str) -> Any:
-    """An int, a float or a bool if the text spells one, and otherwise the text."""
-    for kind in (int, float):
-        with contextlib.suppress(ValueError):
-            return kind(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
-
-
 def _call(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     _check_options(function, options)
     return function(**options)
@@ -154,28 +150,6 @@ def _check_options(function: Callable[..., Any], options: dict[str, Any]) -> Non
         signature.bind(**options)
     except TypeError as error:
         raise InputError(str(error)) from None
-
-
-def _import(name: str) -> ModuleType:
-    if not name.endswith(".py"):
-        try:
-            return importlib.import_module(name)
-        except ModuleNotFoundError as error:
-            raise InputError(str(error)) from None
-    path = Path(name).resolve()
-    if not path.is_file():
-        raise InputError(f"there is no file {name}")
-    if str(path) not in sys.modules:
-        found: Any = importlib.util.spec_from_file_location(str(path), path)
-        # Registered first, as dataclasses look their module up.
-        module = sys.modules[str(path)] = importlib.util.module_from_spec(found)
-        sys.path.append(str(path.parent))  # so that it can import its neighbours
-        try:
-            found.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[str(path)]
-            raise
-    return sys.modules[str(path)]
 
 
 @contextlib.contextmanager

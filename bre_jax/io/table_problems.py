@@ -72,21 +72,27 @@ class TableOptions:
 
 def table_problems(path: Path, options: Any) -> list[Problem]:
     """One problem, or with `each` one for every group, in order of first appearance."""
+    problems = []
+    for group, table in table_groups(path, options).items():
+        try:
+            problems.append(_problem(table, options, group))
+        except InputError as error:
+            place = "" if options.each is None else f"group {group!r}: "
+            raise InputError(f"{place}{error}") from None
+    return problems
+
+
+def table_groups(path: Path, options: Any) -> dict[str, Table]:
+    """The rows of each problem, by the name of its group."""
     table = read_table(path, options.columns)
     for column in options.columns:
         table.text(column)
     for column, value in options.where.items():
         table = table.rows(_matches(table, column, value))
     if options.each is None:
-        return [_problem(table, options, ", ".join(options.where.values()))]
-
-    groups, problems = table.labels(options.each), []
-    for group in groups.unique():
-        try:
-            problems.append(_problem(table.rows(groups == group), options, group))
-        except InputError as error:
-            raise InputError(f"group {group!r}: {error}") from None
-    return problems
+        return {", ".join(options.where.values()): table}
+    groups = table.labels(options.each)
+    return {group: table.rows(groups == group) for group in groups.unique()}
 
 
 def _problem(table: Table, options: Any, group: str) -> Problem:

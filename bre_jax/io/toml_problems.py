@@ -1,6 +1,5 @@
 """Problems from TOML files."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +7,7 @@ import msgspec
 
 from bre_jax import checks
 from bre_jax.checks import InputError
+from bre_jax.io.files import read_toml
 from bre_jax.problems.constructors import (
     DEFAULT_NOISE,
     bernoulli_problem,
@@ -38,10 +38,8 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 def toml_problem(path: Path) -> Problem:
     try:
-        file = msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), _File)
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        file = msgspec.convert(read_toml(path), _File)
+    except msgspec.ValidationError as error:
         raise InputError(str(error).replace("`$.", "`")) from None
 
     family = file.family.lower()

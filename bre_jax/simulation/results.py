@@ -4,7 +4,6 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from bre_jax.problems.problem import About
 from bre_jax.simulation.table import format_results
@@ -56,23 +55,15 @@ class Results:
 
     def summary(self) -> dict[str, Any]:
         """What `bre-jax run --json` prints. A figure that does not exist is None."""
-        runs, errors = len(self.run), int((~self.correct).sum())
-        regrets = self.regret[self.status != "failed"]
+        totals = Totals()
+        totals.add(self.status, self.pulls, self.correct, self.regret, self.arm_pulls.sum(axis=0))
         return {
             "algorithm": self.algorithm,
             "problem": self.about.name,
             "group": self.about.group,
-            "runs": runs,
             "partial": self.partial,
             "guarantee": self.guarantee,
-            **{status: int((self.status == status).sum()) for status in STATUSES},
-            "errors": errors,
-            "error_interval": list(clopper_pearson(errors, runs)),
-            "mean_regret": float(regrets.mean()) if len(regrets) else None,
-            "mean_pulls": float(self.pulls.mean()) if runs else None,
-            "sd_pulls": float(self.pulls.std(ddof=1)) if runs > 1 else None,
-            "median_pulls": float(np.median(self.pulls)) if runs else None,
-            "mean_arm_pulls": self.arm_pulls.mean(axis=0).tolist() if runs else None,
+            **totals.figures(),
             "best": None if self.best is None else list(self.best),
             "arm_names": list(self.about.arm_names) or None,
             **self._settings(),
@@ -84,14 +75,13 @@ class Results:
         """A row for each run: what `bre-jax run --out` writes."""
         import pandas as pd
 
-        answers = [" ".join(map(str, row)) if row[0] >= 0 else "" for row in self.answer.tolist()]
         return pd.DataFrame(
             {
                 "algorithm": self.algorithm,
                 "run": self.run,
                 "status": self.status,
                 "pulls": self.pulls,
-                "answer": answers,
+                "answer": spell_answers(self.answer),
                 "correct": self.correct,
                 "regret": self.regret,
                 "problem": self.about.name,
@@ -107,8 +97,54 @@ class Results:
         return format_results([self.summary()])
 
 
+class Totals:
+    """All that a summary needs of some runs. It grows only with the distinct pull counts."""
+
+    def __init__(self) -> None:
+        self.runs = self._errors = 0
+        self._statuses = dict.fromkeys(STATUSES, 0)
+        self._regret = 0.0
+        self._arm_pulls: Any = 0
+        self._pulls = self._counts = np.zeros(0, np.int64)  # a histogram, for the exact median
+
+    def add(self, status: Any, pulls: Any, correct: Any, regret: Any, arm_pulls: Any) -> None:
+        """Takes arrays with a row for each run, and their summed pulls (N,) of each arm."""
+        self.runs += len(status)
+        self._errors += int((~correct).sum())
+        for name in STATUSES:
+            self._statuses[name] += int((status == name).sum())
+        self._regret += float(regret[status != "failed"].sum(dtype=float))
+        self._arm_pulls = self._arm_pulls + np.asarray(arm_pulls, np.int64)
+        self._pulls, places = np.unique(np.append(self._pulls, pulls), return_inverse=True)
+        self._counts = np.bincount(places, np.append(self._counts, np.ones(len(pulls)))).astype(int)
+
+    def figures(self) -> dict[str, Any]:
+        runs, answered = self.runs, self.runs - self._statuses["failed"]
+        mean = int(self._pulls @ self._counts) / max(runs, 1)
+        squares = (self._pulls - mean) ** 2 @ self._counts
+        middle = np.searchsorted(self._counts.cumsum(), [(runs - 1) // 2, runs // 2], "right")
+        return {
+            "runs": runs,
+            **self._statuses,
+            "errors": self._errors,
+            "error_interval": list(clopper_pearson(self._errors, runs)),
+            "mean_regret": self._regret / answered if answered else None,
+            "mean_pulls": mean if runs else None,
+            "sd_pulls": float(np.sqrt(squares / (runs - 1))) if runs > 1 else None,
+            "median_pulls": float(self._pulls[middle].mean()) if runs else None,
+            "mean_arm_pulls": (self._arm_pulls / runs).tolist() if runs else None,
+        }
+
+
+def spell_answers(answers: np.ndarray) -> list[str]:
+    """Each answer's arm numbers joined by spaces; nothing for a failed run."""
+    return [" ".join(map(str, row)) if row[0] >= 0 else "" for row in answers.tolist()]
+
+
 def clopper_pearson(errors: int, runs: int) -> tuple[float, float]:
     """The exact 95% interval of a rate."""
+    from scipy import special
+
     low = special.betaincinv(errors, runs - errors + 1, 0.025) if errors else 0
     high = special.betaincinv(errors + 1, runs - errors, 0.975) if errors < runs else 1
     return float(low), float(high)

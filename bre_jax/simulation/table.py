@@ -3,31 +3,40 @@
 from collections.abc import Sequence
 from typing import Any
 
+from bre_jax.text import aligned, plain
+
 _SHOWN_ARMS = 10
 
 
-def format_results(summaries: Sequence[dict[str, Any]]) -> str:
-    """A table with a row for each of these `Results.summary()` dicts."""
+def format_results(summaries: Sequence[dict[str, Any]], also: Sequence[str] = ()) -> str:
+    """A table with a row for each of these `Results.summary()` dicts. `also` joins its title."""
     first = summaries[0]
     settings = [
         f"{name} {first[name]:g}" for name in ("delta", "epsilon") if _same(summaries, name)
     ]
-    title = ", ".join(filter(None, [first["problem"], first["group"], *settings]))
-    rows = [_row(summary) for summary in summaries]
-    if not any(summary["failed"] for summary in summaries):
-        rows = [{name: cell for name, cell in row.items() if name != "failed"} for row in rows]
+    title = ", ".join(filter(None, [first["problem"], first["group"], *settings, *also]))
+    return "\n".join(
+        [plain(title), *_best(first), "", *aligned(rows(summaries)), *notes(summaries)]
+    )
 
-    lines = [plain(title), *_best(first), "", *_aligned(rows)]
+
+def rows(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
+    """Each summary's cells as text, by the heading of their column."""
+    unneeded = [] if any(summary["failed"] for summary in summaries) else ["failed"]
+    return [
+        {name: cell for name, cell in _row(summary).items() if name not in unneeded}
+        for summary in summaries
+    ]
+
+
+def notes(summaries: Sequence[dict[str, Any]]) -> list[str]:
+    """What the marks in those rows mean."""
+    lines = []
     if any(summary["cut_off"] or summary["failed"] for summary in summaries):
         lines.append(">= marks lower limits: some runs were cut off or failed.")
     if any(summary["partial"] for summary in summaries):
-        lines.append("PARTIAL: interrupted. Finished runs are the short ones, so pulls read low.")
-    return "\n".join(lines)
-
-
-def plain(text: str) -> str:
-    """Users' text with its control characters spelt out, so that a terminal only shows it."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+        lines.append("* PARTIAL: unfinished. Finished runs are the short ones, so pulls read low.")
+    return lines
 
 
 def _same(summaries: Sequence[dict[str, Any]], name: str) -> bool:
@@ -52,7 +61,7 @@ def _row(summary: dict[str, Any]) -> dict[str, str]:
 
     return {
         "algorithm": plain(summary["algorithm"]),
-        "runs": figure("runs", ","),
+        "runs": figure("runs", ",", "*" if summary["partial"] else ""),
         "mean pulls": figure("mean_pulls", ",.1f", limit),
         "sd": figure("sd_pulls", ",.0f"),
         "median": figure("median_pulls", ",.0f", limit),
@@ -65,12 +74,3 @@ def _row(summary: dict[str, Any]) -> dict[str, str]:
         "guarantee": summary["guarantee"],
         "seconds": figure("seconds", ".1f"),
     }
-
-
-def _aligned(rows: list[dict[str, str]]) -> list[str]:
-    grid = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    return [
-        "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
-        for line in grid
-    ]

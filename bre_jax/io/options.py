@@ -1,0 +1,51 @@
+"""The options of `run` and of a grid, in argparse's terms. `--help` reads them, so no JAX here."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+Options = dict[str, dict[str, Any]]
+
+
+def parse_value(text: str) -> Any:
+    """An int, a float or a bool if the text spells one, and otherwise the text."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def given(values: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """Those of `values` that are among `options`, and set."""
+    return {name: values[name] for name in options if values.get(name) is not None}
+
+
+# Each group's options go, if given, to the Python function of the same purpose.
+GOAL: Options = {
+    "delta": {"type": float, "help": "the error rate to stay under (0.05)"},
+    "epsilon": {"type": float, "help": "an answer this close to the best is correct (0)"},
+    "budget": {"type": parse_value, "metavar": "N", "help": "make exactly N pulls instead"},
+    "batch": {"type": parse_value, "metavar": "N", "help": "pulls between updates (1)"},
+}
+TARGET: Options = {"k": {"type": parse_value, "help": "find the best K arms"}}
+TABLE: Options = {
+    "reward": {"metavar": "COL", "help": "the outcome, in a table with a row per observation"},
+    "features": {"metavar": "A,B,...", "help": "columns of a linear model; text ones are one-hot"},
+    "arm": {"metavar": "COL", "help": "the column that names the arms"},
+    "successes": {"metavar": "COL", "help": "the successes, in a table of counts"},
+    "trials": {"metavar": "COL", "help": "the trials, in a table of counts"},
+    "levels": {"metavar": "COL=VALUE,...", "help": "columns of votes, and what each is worth"},
+    "where": {"metavar": "COL=VALUE", "action": "append", "help": "keep only these rows"},
+    "each": {"metavar": "COL", "help": "make a problem of each group"},
+    "truth": {"choices": ["fit", "measured"], "help": "what is simulated, given features (fit)"},
+    "noise": {"type": float, "metavar": "SD", "help": "the learner's sigma (estimated)"},
+    "minimize": {"action": "store_const", "const": True, "help": "smaller rewards are better"},
+}
+SIMULATION: Options = {
+    "runs": {"type": parse_value, "metavar": "N", "help": "runs of each algorithm (1000)"},
+    "seed": {"type": parse_value, "metavar": "N", "help": "the seed of all runs (0)"},
+    "max_pulls": {"type": parse_value, "metavar": "N", "help": "cut a run off at N pulls (1e8)"},
+    "dtype": {"choices": ["auto", "float32", "float64"], "help": "auto: float64 except on a TPU"},
+    "lanes": {"type": parse_value, "metavar": "N", "help": "runs under way at once"},
+    "devices": {"type": int, "metavar": "N", "help": "devices or CPU cores to use (all)"},
+}
