@@ -8,12 +8,15 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bre_jax import __version__
-from bre_jax.cli import listing, run
-from bre_jax.cli.console import tell
+from bre_jax.cli import listing, report, run, sweep
+from bre_jax.cli.console import Terminated, tell
 from bre_jax.errors import InputError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+TERMINATED = 143
+
+_COMMANDS = {"run": run, "sweep": sweep, "report": report, "list": listing}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="bre-jax", description="Pure exploration in JAX.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"bre-jax {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, command in {"run": run, "list": listing}.items():
+    for name, command in _COMMANDS.items():
         about = command.__doc__
         subparser = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         command.add_arguments(subparser)
@@ -42,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         tell(f"error: {error}")
         return BAD_INPUT
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         tell("interrupted")
-        return INTERRUPTED
+        return TERMINATED if isinstance(interrupt, Terminated) else INTERRUPTED
     return 0

@@ -19,12 +19,14 @@ FORMAT_VERSION = 1
 _FORMULA = r"^(?=[=+\-@\t\r])(?![+-][\d.]+$)"  # what a spreadsheet would run and not show
 
 
-def check_destination(path: Path) -> None:
+def check_destination(
+    path: Path, option: str = "--out", suffixes: Sequence[str] = TABLE_SUFFIXES
+) -> None:
     """Refuses, before any work is done, a file that could not be written."""
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise InputError(f"--out {path}: the name must end in {', '.join(TABLE_SUFFIXES)}")
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{option} {path}: the name must end in {', '.join(suffixes)}")
     if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"--out {path}: cannot write a file there")
+        raise InputError(f"{option} {path}: cannot write a file there")
 
 
 def write_runs(results: Sequence[Results], path: Path) -> None:

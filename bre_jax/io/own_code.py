@@ -22,8 +22,8 @@ def import_own(name: str) -> ModuleType:
     sources = own_sources(name)
     if any(_imported.get(module, source) != source for module, source in sources.items()):
         # Which others hold on to the old code is unknown, so they all go.
-        for module in _imported:
-            sys.modules.pop(module, None)
+        for stale in _imported:
+            sys.modules.pop(stale, None)
         _imported.clear()
     _imported.update(sources)
     if not name.endswith(".py"):

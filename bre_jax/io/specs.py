@@ -29,7 +29,7 @@ def load_algorithm(spec: str, **settings: Any) -> Algorithm:
     `settings`, such as `delta` and `budget`, apply unless the spec has its own.
     """
     found, options = _resolve(spec, "algorithm", ALGORITHMS)
-    with _blaming(spec):
+    with blaming(spec):
         later = {**settings, **options}
         if callable(found) and not isinstance(found, Algorithm):
             # A setting that the function does not name is applied to what it returns.
@@ -55,7 +55,7 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
     if suffix in TABLE_SUFFIXES:
         from bre_jax.io.table_problems import TableOptions, table_problems
 
-        with _blaming(spec):
+        with blaming(spec):
             options = _call(TableOptions, table)
             problems = [
                 _finish(problem, spec, k) for problem in table_problems(Path(spec), options)
@@ -67,13 +67,13 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
     if suffix == ".toml":
         from bre_jax.io.toml_problems import toml_problem
 
-        with _blaming(spec):
+        with blaming(spec):
             return _finish(toml_problem(Path(spec)), spec, k)
     if Path(spec).is_file() and suffix != ".py":
         raise InputError(f"{spec}: a problem file must be .toml, {', '.join(TABLE_SUFFIXES)}")
 
     found, given = _resolve(spec, "problem", PROBLEMS)
-    with _blaming(spec):
+    with blaming(spec):
         if callable(found) and "key" not in inspect.signature(found).parameters:
             found = _call(found, given)
         elif callable(found) and given:
@@ -114,7 +114,7 @@ def _resolve(spec: str, kind: str, known: Mapping[str, Any]) -> tuple[Any, dict[
         if name.endswith(".py"):
             raise InputError(f"{spec}: say which {kind} of the file to use, as {name}:NAME")
         checks.choice(kind, name.strip().lower(), known)
-    with _blaming(spec):
+    with blaming(spec):
         if own is None:
             return known[name.strip().lower()], _parse_options(options)
         module = import_own(own["module"])
@@ -153,7 +153,7 @@ def _check_options(function: Callable[..., Any], options: dict[str, Any]) -> Non
 
 
 @contextlib.contextmanager
-def _blaming(spec: str) -> Iterator[None]:
+def blaming(spec: str) -> Iterator[None]:
     """Makes an error name the file or spec that it came from."""
     try:
         yield

@@ -38,9 +38,9 @@ class TableOptions:
     def __post_init__(self) -> None:
         where = [self.where] if isinstance(self.where, str) else self.where  # values hold commas
         vars(self).update(
-            features=_names(self.features),
-            levels=_pairs("--levels", self.levels),
-            where=_pairs("--where", where),
+            features=parse_names(self.features),
+            levels=parse_pairs("--levels", self.levels),
+            where=parse_pairs("--where", where),
         )
         has_counts = self.successes is not None or self.trials is not None
         if (self.reward is not None) + has_counts + bool(self.levels) != 1:
@@ -229,16 +229,16 @@ def _noise_note(problem: Problem) -> str:
     return f"the learner's σ is {problem.model.noise:.4g}"
 
 
-def _names(names: Names) -> list[str]:
+def parse_names(names: Names) -> list[str]:
     names = names.split(",") if isinstance(names, str) else names
     return [name.strip() for name in names if name.strip()]
 
 
-def _pairs(option: str, pairs: Pairs) -> dict[str, str]:
+def parse_pairs(option: str, pairs: Pairs) -> dict[str, str]:
     if isinstance(pairs, Mapping):
         return {column: str(value) for column, value in pairs.items()}
     parsed = {}
-    for pair in _names(pairs):
+    for pair in parse_names(pairs):
         column, equals, value = (part.strip() for part in pair.partition("="))
         if not (column and equals):
             raise InputError(f"{option} takes COL=VALUE, not {pair!r}")

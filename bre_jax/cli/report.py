@@ -1,0 +1,57 @@
+"""Tables and plots of a sweep, finished or not."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bre_jax.cli.console import add_cell_option, chosen_labels, tell
+from bre_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from bre_jax.sweeps.report import Report
+
+_PLOTS = (".png", ".pdf", ".svg")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a sweep's folder")
+    add_cell_option(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="where report.csv and report.tex go (the sweep's)"
+    )
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw a PNG, PDF or SVG")
+    parser.add_argument("--against", metavar="LABEL", help="the plot's x axis (a swept option)")
+
+
+def execute(options: argparse.Namespace) -> None:
+    from bre_jax.io.files import replacing, writing
+    from bre_jax.io.output import check_destination, write_csv
+    from bre_jax.sweeps.report import report
+
+    if options.plot is not None:
+        check_destination(options.plot, "--plot", _PLOTS)
+    elif options.against is not None:
+        raise InputError("--against goes with --plot")
+    found = report(options.folder, **chosen_labels(options))
+    if options.plot is not None:
+        figure = found.plot(options.against)
+        with writing(f"--plot {options.plot}"), replacing(options.plot) as file:
+            figure.savefig(file, format=options.plot.suffix[1:].lower(), dpi=150)
+
+    folder = options.out or options.folder
+    try:
+        show(found, options.json)
+    finally:  # a closed pipe must not cost the files
+        with writing(folder, "; give --out a folder for report.csv and report.tex"):
+            folder.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / "report.csv") as file:
+                write_csv(found.to_frame(), file)
+            with replacing(folder / "report.tex") as file:
+                file.write(found.to_latex().encode())
+    tell(f"wrote {folder / 'report.csv'} and {folder / 'report.tex'}")
+
+
+def show(found: "Report", as_json: bool) -> None:
+    print(json.dumps(found.cells, indent=2) if as_json else found)

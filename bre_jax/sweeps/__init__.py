@@ -1,0 +1,1 @@
+"""Grids of simulations that are kept on disk, and resume."""

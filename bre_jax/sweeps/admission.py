@@ -1,0 +1,124 @@
+"""Letting a writer into a sweep's folder, and making the folder agree with its grid."""
+
+import contextlib
+import importlib.metadata
+import json
+import platform
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from bre_jax import __version__
+from bre_jax.errors import InputError
+from bre_jax.io.output import describe_devices
+from bre_jax.sweeps import locks
+from bre_jax.sweeps.cells import Cell
+from bre_jax.sweeps.grid import Grid
+from bre_jax.sweeps.shards import Shard
+from bre_jax.sweeps.store import Manifest, Store
+
+
+@contextlib.contextmanager
+def admitted(
+    store: Store,
+    grid: Grid,
+    cells: Mapping[str, Cell],
+    shard: Shard,
+    prune: bool,
+    tell: Callable[[str], None],
+) -> Iterator[Manifest]:
+    """While this lasts, no one else makes or moves the shard's runs of these cells."""
+    store.work.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as held:
+        with locks.turn(store.work) as claims:
+            manifest = store.manifest(or_new=True)
+            others = {name: entry for name, entry in manifest["cells"].items() if name not in cells}
+            labels = {_key(cell.labels) for cell in cells.values()}
+            stale = {
+                name
+                for name, entry in others.items()
+                if entry["state"] != "retired" and _key(entry["labels"]) in labels
+            }
+            for claim in claims:
+                _refuse_conflict(store, claim, shard, set(cells), set(others) if prune else stale)
+            if not claims:
+                for draft in store.work.glob("*.draft"):  # of writers that died
+                    draft.unlink()
+            held.enter_context(locks.claim(store.work, shard, cells))
+
+            store.arm_pulls.unlink(missing_ok=True)  # it would go out of date
+            if prune:
+                deleted = sum(store.move(others, at, None) for at in (store.runs, store.retired))
+                tell(f"pruned {deleted:,} runs of cells that are not in the grid")
+                others = {}
+            else:
+                _retire(store, others, stale)
+            for name, entry in others.items():
+                if entry["state"] == "current" and not any(name in c.cells for c in claims):
+                    entry["state"] = "left"
+            manifest = _updated(manifest, grid, cells, shard, others)
+            store.write_manifest(manifest)
+            if back := store.move(cells, store.retired, store.runs):
+                tell(f"{back:,} runs came back from {store.retired}: their inputs are as before")
+        yield manifest
+
+
+def _refuse_conflict(
+    store: Store, claim: locks.Claim, shard: Shard, ours: set[str], going: set[str]
+) -> None:
+    busy = f"{store.folder} is being written by {claim.writer}"
+    if claim.cells & going:
+        raise InputError(
+            f"{busy}, whose grid or inputs differ, and this sweep would take its rows away; "
+            "wait for it, stop it, or choose another folder"
+        )
+    if claim.cells & ours and claim.shard.overlaps(shard):
+        which = (
+            f" (shard {claim.shard}; this is {shard})" if max(claim.shard.n, shard.n) > 1 else ""
+        )
+        raise InputError(f"{busy}, which is making the same runs{which}; wait for it or stop it")
+
+
+def _retire(store: Store, others: dict[str, Any], stale: set[str]) -> None:
+    moved = store.move(stale, store.runs, store.retired)
+    for name in stale:
+        others[name]["state"] = "retired"
+    if moved:
+        first = others[min(stale)]["labels"]
+        more = f" and {len(stale) - 1:,} more cells" if len(stale) > 1 else ""
+        warnings.warn(
+            f"the inputs of {first['algorithm']} on {first['problem']}{more} have changed, so "
+            f"{moved:,} old runs moved to {store.retired}; they come back if the inputs do",
+            stacklevel=1,
+        )
+
+
+def _updated(
+    manifest: Manifest, grid: Grid, cells: Mapping[str, Cell], shard: Shard, others: dict[str, Any]
+) -> Manifest:
+    entries = {
+        name: {
+            "state": "current",
+            "runs": cell.plan.facts["requested"],
+            "labels": cell.labels,
+            "options": cell.point.options,
+            "folder": str(grid.folder),
+            "guarantee": cell.plan.facts["guarantee"],
+            "best": cell.plan.facts["best"],
+            "arm_names": cell.plan.facts["about"].arm_names or None,
+        }
+        for name, cell in cells.items()
+    }
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy")}
+    devices = describe_devices(next(iter(cells.values())).plan.devices)
+    return manifest | {
+        "grid": grid.resolved(),
+        "versions": {"bre_jax": __version__, **versions, "python": platform.python_version()},
+        "devices": sorted({*manifest["devices"], devices}),
+        "shards": sorted({*manifest["shards"], shard.n}),
+        "cells": entries | others,
+    }
+
+
+def _key(labels: dict[str, Any]) -> str:
+    return json.dumps({name: value for name, value in labels.items() if value}, sort_keys=True)

@@ -1,0 +1,109 @@
+"""Cells: one algorithm on one problem, with one value of every option."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bre_jax.algorithms.protocol import Algorithm
+from bre_jax.io.options import GOAL, SIMULATION, TABLE, TARGET, given
+from bre_jax.io.specs import blaming, load_algorithm, load_problem
+from bre_jax.problems.problem import Source
+from bre_jax.simulation.plan import Plan, make_plan
+from bre_jax.sweeps.fingerprint import cell_id, code_digest, problem_digests
+from bre_jax.sweeps.grid import Point, check_cell_count
+from bre_jax.sweeps.parts import LABELS
+
+
+class Inputs(NamedTuple):
+    """What a cell is made from."""
+
+    point: Point
+    problem: Source
+    algorithm: Algorithm
+    digests: tuple[str, str]
+
+
+class Cell(NamedTuple):
+    id: str
+    labels: dict[str, Any]  # its values of the columns `LABELS`
+    point: Point
+    plan: Plan
+
+
+def load_inputs(points: Iterable[Point], folder: Path) -> list[Inputs]:
+    """Reads every file and imports every module, with relative names starting at `folder`."""
+    problems: dict[str, list[tuple[Source, str]]] = {}
+    algorithms: dict[str, tuple[Algorithm, str]] = {}
+    inputs: list[Inputs] = []
+    with _inside(folder):
+        for point in points:
+            problem_key = repr((point.problem, given(point.options, TARGET | TABLE)))
+            algorithm_key = repr((point.algorithm, given(point.options, GOAL)))
+            if problem_key not in problems:
+                problems[problem_key] = _problems(point)
+            if algorithm_key not in algorithms:
+                loaded = load_algorithm(point.algorithm, **given(point.options, GOAL))
+                algorithms[algorithm_key] = loaded, code_digest(point.algorithm, loaded)
+            algorithm, code = algorithms[algorithm_key]
+            inputs += (
+                Inputs(point, p, algorithm, (data, code)) for p, data in problems[problem_key]
+            )
+            check_cell_count(len(inputs))
+    return inputs
+
+
+def make_cell(inputs: Inputs, **effort: Any) -> Cell:
+    """Checks that the cell can run. `effort` is `runs`, `lanes` and `devices`."""
+    point = inputs.point
+    with blaming(f"{point.algorithm} on {point.problem}"):
+        settings = given(point.options, SIMULATION) | effort
+        plan = make_plan(inputs.problem, inputs.algorithm, **settings)
+    labels = _labels(inputs, plan)
+    return Cell(cell_id(labels, *inputs.digests), labels, point, plan)
+
+
+def _problems(point: Point) -> list[tuple[Source, str]]:
+    table = given(point.options, TABLE)
+    loaded = load_problem(point.problem, point.options.get("k"), **table)
+    problems = loaded if isinstance(loaded, list) else [loaded]
+    return list(zip(problems, problem_digests(point.problem, table, problems), strict=True))
+
+
+def _labels(inputs: Inputs, plan: Plan) -> dict[str, Any]:
+    """The values in effect, so that spelling out a default makes no new cell."""
+    point, facts = inputs.point, plan.facts
+    options = point.options
+    labels = options | {
+        "algorithm": point.algorithm,
+        "problem": point.problem,
+        "group": facts["about"].group,
+        **{name: facts[name] for name in ("seed", "delta", "epsilon", "dtype")},
+        "k": _count(getattr(inputs.problem, "target", None), "k", options.get("k")),
+        "budget": _count(inputs.algorithm, "budget", options.get("budget")),
+        "batch": _count(inputs.algorithm, "batch", options.get("batch", 1)),
+        "max_pulls": int(plan.simulator.max_pulls),
+        "features": ",".join(options.get("features", [])),
+        "levels": ",".join(map("=".join, options.get("levels", {}).items())),
+        "where": ",".join(map("=".join, options.get("where", {}).items())),
+        "truth": options.get("truth", "fit") if options.get("features") else "",
+        "minimize": options.get("minimize", False),
+    }
+    return {
+        name: labels.get(name, "" if kind == "string" else None) for name, kind in LABELS.items()
+    }
+
+
+def _count(part: Any, name: str, otherwise: int | None) -> int | None:
+    """Users' own parts need not have the field, nor keep a count in it."""
+    value = getattr(part, name, None)
+    return value if type(value) is int else otherwise
+
+
+@contextlib.contextmanager
+def _inside(folder: Path) -> Iterator[None]:
+    if str(folder) not in sys.path:  # for package.module:name
+        sys.path.append(str(folder))
+    with contextlib.chdir(folder):
+        yield

@@ -1,0 +1,129 @@
+"""What a cell's results depend on, as a hash.
+
+Stored sweeps resume only while these hashes stay the same. So they take in what users wrote, and
+never the names or the layout of this package's classes, nor arrays that it derives by algebra.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import json
+import numbers
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import jax
+import numpy as np
+
+from bre_jax.engine import run
+from bre_jax.io.files import read_toml
+from bre_jax.io.own_code import own_sources
+from bre_jax.io.specs import TABLE_SUFFIXES, file_suffix, users_module
+from bre_jax.io.table_problems import TableOptions, table_groups
+from bre_jax.problems.problem import About, Problem
+
+_BITS = 30  # of a computed array that count; the last ones differ between machines
+
+
+def cell_id(labels: Mapping[str, Any], problem: str, algorithm: str) -> str:
+    """From a cell's labels and the two digests below. An option that is not set adds nothing."""
+    used = {name: value for name, value in labels.items() if value}
+    return _digest([run.STREAM_VERSION, used, problem, algorithm])[:16]
+
+
+def problem_digests(spec: str, table: Mapping[str, Any], problems: list[Any]) -> list[str]:
+    """For each problem that a spec has loaded, what its labels do not say of it."""
+    if file_suffix(spec) in TABLE_SUFFIXES:
+        options = TableOptions(**table)
+        return [
+            _digest({column: rows.text(column).tolist() for column in options.columns})
+            for rows in table_groups(Path(spec), options).values()
+        ]
+    if file_suffix(spec) == ".toml":
+        # Through JSON and back, so that 1 and 1.0 are the same.
+        return [_digest(json.loads(json.dumps(read_toml(Path(spec))), parse_int=float))]
+    return [code_digest(spec, problem) for problem in problems]
+
+
+def code_digest(spec: str, built: Any) -> str:
+    """The source of a user's code, and the numbers in what it built, which it may have read."""
+    module = users_module(spec)
+    if module is None:  # a built-in, which STREAM_VERSION speaks for
+        return ""
+    sources = own_sources(module)
+    return _digest([sorted(sources.values()), list(_numbers(built, sources, {}))])
+
+
+def _numbers(value: Any, own: Collection[str], seen: dict[int, Any]) -> Iterator[str]:
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
+    if isinstance(value, numbers.Real | np.ndarray | jax.Array):
+        if np.asarray(value).dtype.kind in "biuf":
+            yield _rounded(np.asarray(value))
+    elif id(value) not in seen and not isinstance(value, About):
+        seen[id(value)] = value  # kept alive, so that its id is not used again
+        for inner in _contents(value, own):
+            yield from _numbers(inner, own, seen)
+
+
+def _contents(value: Any, own: Collection[str]) -> Iterator[Any]:
+    """What the numbers that a value depends on may be found in."""
+    if isinstance(value, Problem):
+        model = value.model
+        yield from (value.environment.means, model.features, model.noise, model.norm_bound)
+        yield model.prior and (model.prior.mean, model.prior.root)
+    elif isinstance(value, list | tuple):
+        yield from value
+    elif isinstance(value, dict):
+        yield from (value[key] for key in sorted(value, key=str))
+    elif isinstance(value, functools.partial):
+        yield from (value.func, value.args, value.keywords)
+    elif callable(value) and "__wrapped__" in getattr(value, "__dict__", ()):  # jit and the like
+        yield value.__wrapped__
+    elif isinstance(value, FunctionType):
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):  # a variable that was never set
+                yield cell.cell_contents
+        if value.__module__ in own:
+            yield from (value.__defaults__, value.__kwdefaults__, *_globals_read(value, own))
+    elif isinstance(value, type):
+        for base in (base for base in value.__mro__ if base.__module__ in own):
+            yield from (inner for name, inner in vars(base).items() if not name.startswith("__"))
+    elif dataclasses.is_dataclass(value):
+        yield type(value)
+        for field in dataclasses.fields(value):  # at its default, a new field changes nothing
+            inner = getattr(value, field.name)
+            if not (np.isscalar(inner) and inner == field.default):
+                yield inner
+    elif type(value).__module__ in own:
+        yield from (type(value), getattr(value, "__dict__", None))
+
+
+def _globals_read(function: FunctionType, own: Collection[str]) -> Iterator[Any]:
+    names = sorted(set(_names(function.__code__)))
+    for value in map(function.__globals__.get, names):
+        is_own_module = isinstance(value, ModuleType) and value.__name__ in own
+        yield list(map(vars(value).get, names)) if is_own_module else value
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _rounded(array: np.ndarray) -> str:
+    if array.dtype.kind != "f":
+        return _digest(array.tolist())
+    largest = np.abs(array[np.isfinite(array)]).max(initial=0)
+    exponent = np.frexp(1.1 * float(largest))[1] - _BITS  # 1.1, so that 1 is not on the edge
+    rounded = np.rint(np.ldexp(array.astype(float), -exponent)) + 0.0  # -0.0 is 0.0
+    return _digest([int(exponent), rounded.tolist()])
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,191 @@
+"""A grid file, checked and expanded into its points."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bre_jax import checks
+from bre_jax.errors import InputError
+from bre_jax.io.files import read_toml
+from bre_jax.io.options import GOAL, SIMULATION, TABLE, TARGET, given, parse_value
+from bre_jax.io.specs import TABLE_SUFFIXES, blaming, file_suffix
+from bre_jax.io.table_problems import parse_names, parse_pairs
+
+MAX_CELLS = 20_000
+
+# These change no run's result, so they belong to no cell.
+EFFORT = {name: SIMULATION[name] for name in ("runs", "lanes", "devices")}
+AXES = {
+    name: option
+    for name, option in (GOAL | TARGET | SIMULATION | TABLE).items()
+    if name not in EFFORT
+}
+_KEYS = ["version", "problems", "algorithms", *EFFORT, *AXES]
+
+Axes = dict[str, list[Any]]
+
+
+class Point(NamedTuple):
+    """One value of every axis. It is one cell, or with `each` a cell for every group."""
+
+    problem: str
+    algorithm: str
+    options: dict[str, Any]
+
+
+class Grid(NamedTuple):
+    folder: Path  # where relative names start from
+    problems: list[tuple[str, Axes]]  # each with the axes that apply to it
+    algorithms: list[str]
+    effort: dict[str, Any]
+
+    def points(self) -> Iterator[Point]:
+        for problem, axes in self.problems:
+            for *values, algorithm in itertools.product(*axes.values(), self.algorithms):
+                yield Point(problem, algorithm, dict(zip(axes, values, strict=True)))
+
+    def resolved(self) -> dict[str, Any]:
+        """A grid of the same meaning, in which every problem lists all its axes."""
+        problems = [{"problem": problem, **axes} for problem, axes in self.problems]
+        return {"version": 1, "problems": problems, "algorithms": self.algorithms, **self.effort}
+
+
+def read_grid(source: str | Path | Mapping[str, Any]) -> Grid:
+    if isinstance(source, Mapping):
+        return _grid(source, Path.cwd())
+    with blaming(str(source)):
+        return _grid(read_toml(Path(source)), Path(source).resolve().parent)
+
+
+def check_cell_count(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"the grid has {cells:,} cells or more, and the limit is {MAX_CELLS:,}; "
+            "drop some values or split it"
+        )
+
+
+def _grid(keys: Mapping[str, Any], folder: Path) -> Grid:
+    if keys.get("version", 1) != 1:
+        raise InputError(f"version is {keys['version']!r}, but this release reads only version 1")
+    for key in keys:
+        checks.choice("key", key, _KEYS)
+    if "problems" not in keys:
+        raise InputError('the grid needs problems, as in problems = ["synthetic1"]')
+    shared = _axes(keys)
+    problems = [_problem(entry, shared) for entry in _values("problems", keys["problems"])]
+    _refuse_repeats("problems", problems, [spec for spec, _ in problems])
+    for name in shared.keys() & TABLE.keys():
+        if not any(name in axes for _, axes in problems):
+            raise InputError(f"{name} is for tables ({', '.join(TABLE_SUFFIXES)}); none is listed")
+    listed = _values("algorithms", keys.get("algorithms", "bre-g"))
+    algorithms = [_text("algorithms", spec) for spec in listed]
+    _refuse_repeats("algorithms", algorithms, algorithms)
+    check_cell_count(len(algorithms) * sum(math.prod(map(len, a.values())) for _, a in problems))
+
+    effort = given(keys, EFFORT)
+    for name, value in effort.items():
+        first, *more = _values(name, value)
+        if more:
+            raise InputError(f"{name} changes no run's result, so it cannot be an axis: give one")
+        effort[name] = checks.count(name, first)
+    return Grid(folder, problems, algorithms, effort)
+
+
+def _problem(entry: Any, shared: Axes) -> tuple[str, Axes]:
+    own = entry if isinstance(entry, Mapping) else {"problem": entry}
+    if "problem" not in own:
+        raise InputError('a table in problems needs a name, as in { problem = "data.csv", ... }')
+    spec = _text("problems", own["problem"])
+    with blaming(spec):
+        for key in own:
+            checks.choice("key of a problem", key, ["problem", *AXES])
+        if file_suffix(spec) not in TABLE_SUFFIXES:
+            shared = {name: values for name, values in shared.items() if name not in TABLE}
+        return spec, shared | _axes(own)
+
+
+def _axes(keys: Mapping[str, Any]) -> Axes:
+    axes = {}
+    for name, written in given(keys, AXES).items():
+        values = _values(name, written)
+        _refuse_ambiguity(name, values)
+        axes[name] = [_value(name, value) for value in values]
+        _refuse_repeats(name, axes[name], values)
+    return axes
+
+
+def _values(name: str, written: Any) -> list[Any]:
+    written = written.tolist() if isinstance(written, np.ndarray) else written
+    values = written if isinstance(written, list | tuple | range) else [written]
+    if not values:
+        raise InputError(f"{name} is an empty list, which leaves nothing to run")
+    check_cell_count(len(values))
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
+
+
+def _value(name: str, value: Any) -> Any:
+    """One value of an option, in the one spelling that JSON can hold."""
+    option = AXES[name]
+    if name in ("features", "levels", "where"):
+        return _compound(name, value)
+    if "const" in option:
+        if not isinstance(value, bool):
+            raise InputError(f"{name} must be true or false, not {value!r:.60}")
+        return value
+    if "type" not in option:
+        if "choices" in option:
+            checks.choice(name, value, option["choices"])
+        return _text(name, value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InputError(f"{name} must be a number, not {value!r:.60}")
+    if name == "seed":
+        return checks.count(name, value, least=0, most=2**64 - 1)
+    if option["type"] is parse_value:
+        return checks.count(name, value)
+    return checks.number(name, value, np.isfinite, "finite") + 0.0  # -0.0 is 0.0
+
+
+def _compound(name: str, value: Any) -> Any:
+    """A value that is itself several things: a list of columns, or a mapping from columns."""
+    if isinstance(value, Mapping) and name != "features":
+        if not all(isinstance(each, str | int | float) for each in value.values()):
+            raise InputError(f"{name} takes one value for each column, not {value!r:.60}")
+        return parse_pairs(name, value)
+    texts = [_text(name, each) for each in (value if isinstance(value, list | tuple) else [value])]
+    if isinstance(value, str) and name != "where":  # whose values may hold commas
+        texts = value.split(",")
+    return parse_names(texts) if name == "features" else parse_pairs(name, texts)
+
+
+def _refuse_ambiguity(name: str, values: list[Any]) -> None:
+    """A list is always an axis, so one that looks like the pieces of a single value is refused."""
+    if len(values) < 2 or not all(isinstance(value, str) for value in values):
+        return
+    if name == "where":
+        in_pieces = len({value.partition("=")[0].strip() for value in values}) == len(values)
+    else:
+        in_pieces = name in ("features", "levels") and not any("," in value for value in values)
+    if in_pieces:
+        raise InputError(
+            f"{name} = {values} could be one value or an axis: write {[values]} for them "
+            f"together, or {[[value] for value in values]} for each alone"
+        )
+
+
+def _refuse_repeats(name: str, values: list[Any], spellings: list[Any]) -> None:
+    seen = set()
+    for value, spelling in zip(map(repr, values), spellings, strict=True):
+        if value in seen:
+            raise InputError(f"{name} lists {spelling!r} twice")
+        seen.add(value)
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str | Path) or not str(value).strip():
+        raise InputError(f"{name} takes names in quotes, not {value!r:.60}")
+    return str(value).strip()

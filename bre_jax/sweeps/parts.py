@@ -1,0 +1,118 @@
+"""A part: one Parquet file of finished runs, of any cells, with their sums in its metadata."""
+
+import json
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bre_jax.errors import InputError
+from bre_jax.io.files import replacing
+
+FORMAT_VERSION = 1
+
+# The columns, with their Arrow types. Labels are the same in all rows of a cell.
+OUTCOMES = {
+    "run": "int64",
+    "status": "string",
+    "pulls": "int64",
+    "answer": "string",
+    "correct": "bool",
+    "regret": "float64",
+}
+LABELS = {
+    "algorithm": "string",
+    "problem": "string",
+    "group": "string",
+    "seed": "uint64",
+    "delta": "float64",
+    "epsilon": "float64",
+    "dtype": "string",
+    **dict.fromkeys(["k", "budget", "batch", "max_pulls"], "int64"),
+    **dict.fromkeys(["reward", "features", "arm", "successes", "trials"], "string"),
+    **dict.fromkeys(["levels", "where", "each", "truth"], "string"),
+    "noise": "float64",
+    "minimize": "bool",
+}
+SCHEMA = pa.schema(
+    {"algorithm": "string"} | OUTCOMES | LABELS | {"cell": "string", "format_version": "int64"}
+)
+
+_KEY = b"bre_jax"
+
+
+class Part(NamedTuple):
+    """Rows, and what they do not tell.
+
+    Attributes:
+        sums: for each cell that has rows here, their `arm_pulls` (N,) and `seconds` and
+            `compile_seconds`.
+    """
+
+    rows: pa.Table = SCHEMA.empty_table()
+    sums: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (never changed in place)
+
+    def only(self, cells: Collection[str]) -> "Part":
+        kept = pc.is_in(self.rows["cell"], pa.array(cells, pa.string()))
+        return Part(self.rows.filter(kept), {c: s for c, s in self.sums.items() if c in cells})
+
+    def without(self, cells: Collection[str]) -> "Part":
+        return self.only(self.sums.keys() - cells)
+
+    def plus(self, other: "Part") -> "Part":
+        sums = self.sums | other.sums
+        for cell in self.sums.keys() & other.sums.keys():
+            ours = self.sums[cell]
+            sums[cell] = {name: np.add(ours[name], sums[cell][name]).tolist() for name in ours}
+        return Part(pa.concat_tables([self.rows, other.rows]), sums)
+
+    def by_cell(self, *columns: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+        """Each cell's id, and its rows of these columns."""
+        cells = self.rows["cell"].combine_chunks().dictionary_encode()
+        codes = cells.indices.to_numpy()
+        groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
+        arrays = {name: self.rows[name].to_numpy() for name in columns}
+        for cell, rows in zip(cells.dictionary.to_pylist(), groups[:-1], strict=True):
+            yield cell, {name: array[rows] for name, array in arrays.items()}
+
+    def write(self, path: Path, drafts: Path) -> None:
+        rows = self.rows.replace_schema_metadata({_KEY: json.dumps(self.sums)})
+        with replacing(path, drafts) as file:
+            pq.write_table(rows, file, compression="zstd", write_page_checksum=True)
+
+
+def part_files(folder: Path) -> list[Path]:
+    """The files that `pandas.read_parquet(folder)` would read."""
+    names = os.listdir(folder) if folder.is_dir() else []
+    return [folder / name for name in sorted(set(names)) if not name.startswith((".", "_"))]
+
+
+def read_part(path: Path, cells: Collection[str] | None = None) -> Part:
+    """The part in a file, or an empty one if it has none of `cells`, or has just been pruned."""
+    try:
+        # In one read, as its writer may replace it at any moment.
+        file = pq.ParquetFile(pa.BufferReader(path.read_bytes()), page_checksum_verification=True)
+        sums = json.loads(file.metadata.metadata[_KEY])
+        if cells is not None and not any(cell in cells for cell in sums):
+            return Part()
+        rows = file.read(use_threads=False).replace_schema_metadata()
+        if rows.schema != SCHEMA or set(rows["cell"].unique().to_pylist()) != sums.keys():
+            raise ValueError("its columns or cells are not those written")
+        pulls = sum(sum(each["arm_pulls"]) for each in sums.values())
+        if pulls != pc.sum(rows["pulls"], min_count=0).as_py():
+            raise ValueError("its rows do not add up to its sums")
+    except FileNotFoundError:
+        return Part()
+    except PermissionError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        raise InputError(
+            f"{path} is damaged, or is no part of a sweep ({error!s:.100}); "
+            "move it out of the folder, and the next sweep makes any missing runs again"
+        ) from None
+    return Part(rows, sums)

@@ -1,0 +1,125 @@
+"""Making the runs of a grid that its folder does not have yet."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bre_jax.io.files import replacing, writing
+from bre_jax.io.options import given
+from bre_jax.io.output import describe_devices, write_csv
+from bre_jax.simulation.progress import progress_bar
+from bre_jax.simulation.stream import Stream
+from bre_jax.sweeps import hosts, locks
+from bre_jax.sweeps.admission import admitted
+from bre_jax.sweeps.cells import Cell, load_inputs, make_cell
+from bre_jax.sweeps.grid import EFFORT, Grid, read_grid
+from bre_jax.sweeps.report import Report, report
+from bre_jax.sweeps.shards import Missing, Shard, parse_shard
+from bre_jax.sweeps.store import Store, all_missing
+from bre_jax.sweeps.writer import Writer
+
+Tell = Callable[[str], None]
+
+_ADVICE = "; the runs saved so far are safe, and the same sweep resumes from them"
+
+
+def sweep(
+    grid: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    shard: str | tuple[int, int] = (0, 1),
+    prune: bool = False,
+    lanes: int | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
+) -> Report:
+    """Runs a grid into the folder `out`, skipping what is there already, and reports on it.
+
+    Under `jax.distributed`, every process calls this, and takes its share of the runs.
+
+    Args:
+        grid: a TOML file, or a dict with the same keys.
+        shard: `(i, n)` makes only the runs whose number is i modulo n.
+        prune: delete the stored runs of all cells that are not in the grid.
+        lanes, devices, progress: as for `simulate`. The first two override the grid's.
+    """
+    job = Job(read_grid(grid), Store(out), parse_shard(shard), lanes, devices)
+    job.run(prune, progress)
+    return job.conclude()
+
+
+class Job:
+    """One process's share of a sweep.
+
+    Attributes:
+        admitted: whether it has got as far as writing to the folder.
+    """
+
+    def __init__(
+        self, grid: Grid, store: Store, shard: Shard, lanes: int | None, devices: Any
+    ) -> None:
+        self.admitted = False
+        self._grid, self._store, self._shard = grid, store, shard.split(hosts.own_shard())
+        self._effort = grid.effort | given({"lanes": lanes, "devices": devices}, EFFORT)
+
+    def run(
+        self,
+        prune: bool,
+        progress: bool | None = None,
+        tell: Tell = lambda message: None,
+    ) -> None:
+        store, shard = self._store, self._shard
+        with hosts.ending_together():
+            with writing(store.folder):
+                store.manifest(or_new=True)  # a wrong folder is refused before the planning
+            cells = self._cells()
+            with (
+                writing(store.folder, _ADVICE),
+                admitted(store, self._grid, cells, shard, prune, tell) as manifest,
+            ):
+                self.admitted = True
+                self._make(
+                    list(cells.values()), all_missing(manifest, cells, shard), progress, tell
+                )
+
+    def conclude(self) -> Report:
+        """Reports on the folder. The last writer to leave also writes the mean pulls by arm."""
+        store = self._store
+        with writing(store.folder, _ADVICE), locks.turn(store.work) as claims:
+            if not claims:
+                found = report(store.folder)
+                with replacing(store.arm_pulls, store.work) as file:
+                    write_csv(found.arm_pulls(), file)
+                return found
+        return report(store.folder)
+
+    def _make(
+        self, cells: list[Cell], missing: dict[str, Missing], progress: bool | None, tell: Tell
+    ) -> None:
+        asked = sum(map(len, missing.values()))
+        for _ in self._store.parts(missing):
+            pass
+        left = sum(map(len, missing.values()))
+
+        tell(f"devices: {describe_devices(cells[0].plan.devices)}")
+        for about in dict.fromkeys(cell.plan.facts["about"] for cell in cells):
+            for note in about.notes:
+                tell(": ".join(filter(None, [about.name, about.group, note])))
+        share = f"shard {self._shard}, " if self._shard.n > 1 else ""
+        tell(f"{share}cells: {len(cells):,}, runs stored: {asked - left:,}, to make: {left:,}")
+
+        stream = Stream([cell.plan for cell in cells], [missing[c.id].ranges() for c in cells])
+        with (
+            Writer(self._store, cells, stream) as writer,
+            progress_bar("sweep", left, progress) as show,
+        ):
+            for news in stream:
+                writer.add(news.ended)
+                show(news)
+
+    def _cells(self) -> dict[str, Cell]:
+        cells: dict[str, Cell] = {}
+        for inputs in load_inputs(self._grid.points(), self._grid.folder):
+            cell = make_cell(inputs, **self._effort)
+            cells.setdefault(cell.id, cell)  # an algorithm's own delta makes a delta axis moot
+        return cells

@@ -1,0 +1,39 @@
+"""Naming some of a sweep's cells, by id or by their labels."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from bre_jax import checks
+from bre_jax.errors import InputError
+from bre_jax.io.options import parse_value
+from bre_jax.sweeps.parts import LABELS
+from bre_jax.sweeps.store import Manifest
+from bre_jax.text import spell
+
+
+def select(manifest: Manifest, only: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries of the cells in runs/ that have these labels. `cell` is the start of an id."""
+    cells = {name: each for name, each in manifest["cells"].items() if each["state"] != "retired"}
+    for label, wanted in only.items():
+        checks.choice("label", label, ["cell", *LABELS])
+        values = {
+            name: name if label == "cell" else each["labels"][label] for name, each in cells.items()
+        }
+        cells = {name: cells[name] for name in cells if _matches(label, values[name], wanted)}
+        if not cells:
+            known = dict.fromkeys(map(spell, values.values()))
+            raise InputError(f"no cell matches: {checks.unknown(label, spell(wanted), known)}")
+    return cells
+
+
+def varying(rows: Collection[Mapping[str, Any]]) -> list[str]:
+    """The labels that differ among some cells."""
+    return [label for label in LABELS if len({row[label] for row in rows}) > 1]
+
+
+def _matches(label: str, value: Any, wanted: Any) -> bool:
+    if label == "cell":
+        return value.startswith(str(wanted))
+    if value in (None, ""):
+        return spell(wanted) == spell(value)
+    return value == (str(wanted) if isinstance(value, str) else parse_value(str(wanted)))

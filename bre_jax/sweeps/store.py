@@ -1,0 +1,122 @@
+"""A sweep's folder: the manifest, and the parts in runs/ and retired/.
+
+Every step leaves a folder that can be read and resumed. Only cells that the manifest lists, and
+not as retired, ever have rows in runs/.
+"""
+
+import json
+import math
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from bre_jax.errors import InputError
+from bre_jax.io.files import replacing
+from bre_jax.sweeps.parts import FORMAT_VERSION, Part, part_files, read_part
+from bre_jax.sweeps.shards import Missing, Shard
+
+_FORMAT = "bre-jax sweep"
+_CELL_KEYS = {"labels", "options", "folder", "runs", "state", "guarantee", "best", "arm_names"}
+
+Manifest = dict[str, Any]
+
+
+class Store:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.runs = self.folder / "runs"
+        self.retired = self.folder / "retired"
+        self.work = self.folder / ".work"  # locks and drafts
+        self.arm_pulls = self.folder / "arm_pulls.csv"
+        self._manifest = self.folder / "manifest.json"
+
+    def manifest(self, or_new: bool = False) -> Manifest:
+        """With `or_new`, a folder that is empty or not there yet has an empty manifest."""
+        names = os.listdir(self.folder) if self.folder.exists() else []
+        if self._manifest.name in names:
+            return self._read_manifest()
+        if not or_new:
+            cause = "it has no manifest.json" if self.folder.exists() else "there is no such folder"
+            raise InputError(f"{self.folder} is not a sweep: {cause}")
+        if others := [name for name in names if not name.startswith((".", "lost+found"))]:
+            raise InputError(
+                f"{self.folder} is not a sweep, and not empty: it holds {min(others)} and no "
+                "manifest.json; choose a new folder"
+            )
+        empty: Manifest = {"grid": {}, "versions": {}, "devices": [], "shards": [], "cells": {}}
+        return {"format": _FORMAT, "format_version": FORMAT_VERSION, **empty}
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self._sync()  # a power cut must not reorder this and the moves of rows around it
+        with replacing(self._manifest, self.work) as file:
+            file.write(json.dumps(manifest, indent=1).encode())
+        self.runs.mkdir(exist_ok=True)
+        self._sync()
+
+    def parts(self, missing: Mapping[str, Missing]) -> Iterator[Part]:
+        """The parts that have any of these cells, whose runs are ticked off on the way."""
+        for path in part_files(self.runs):
+            part = read_part(path, missing)
+            for cell, rows in part.by_cell("run"):
+                if cell in missing and not missing[cell].tick_off(rows["run"]):
+                    raise InputError(
+                        f"{path} holds runs that an earlier part has too; if one of them is a "
+                        "copy, move it out of the folder"
+                    )
+            yield part
+
+    def move(self, cells: Collection[str], source: Path, target: Path | None) -> int:
+        """Moves cells' rows to parts of the same names, or to nowhere, and counts them.
+
+        They are copied and then removed, and doing that again after a death changes nothing.
+        """
+        moved = 0
+        for path in part_files(source) if cells else []:
+            part = read_part(path, cells)
+            if not part.sums:
+                continue
+            going = part.only(cells)
+            if target is not None:
+                target.mkdir(exist_ok=True)
+                there = read_part(target / path.name).without(going.sums)
+                there.plus(going).write(target / path.name, self.work)
+                self._sync()
+            if target != self.retired and going.sums.keys() == part.sums.keys():
+                path.unlink()
+            else:  # even if that leaves it empty, since a reader may have listed it already
+                part.without(cells).write(path, self.work)
+            moved += len(going.rows)
+        return moved
+
+    def _read_manifest(self) -> Manifest:
+        try:
+            manifest = json.loads(self._manifest.read_bytes())
+            version = manifest["format_version"]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.folder} has format version {version}, and this release reads up to "
+                    f"{FORMAT_VERSION}; upgrade bre-jax"
+                )
+            whole = all(cell.keys() >= _CELL_KEYS for cell in manifest["cells"].values())
+            if manifest["format"] == _FORMAT and whole and {"shards", "devices"} <= set(manifest):
+                return manifest
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError):
+            pass
+        raise InputError(f"{self._manifest} is damaged, or is not the manifest of a sweep")
+
+    def _sync(self) -> None:
+        for folder in filter(Path.is_dir, [self.folder, self.runs, self.retired]):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def all_missing(manifest: Manifest, cells: Collection[str], shard: Shard) -> dict[str, Missing]:
+    """A shard's runs of these cells, for `Store.parts` to tick off."""
+    period = math.lcm(*manifest["shards"])
+    return {cell: Missing(manifest["cells"][cell]["runs"], shard, period) for cell in cells}
