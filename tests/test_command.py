@@ -1,3 +1,4 @@
+import ast
 import itertools
 import json
 import subprocess
@@ -11,7 +12,10 @@ from scipy import stats
 
 import bre_jax as bre
 from bre_jax.engine import schedule
+from bre_jax.engine.run import DEFAULT_MAX_PULLS
+from bre_jax.io.options import SIMULATION
 from bre_jax.simulation import stream
+from bre_jax.simulation.plan import DTYPES
 
 OWN = Path(__file__).with_name("own_parts.py")
 EASY = "synthetic1:n=5,angle=0.2"
@@ -170,3 +174,48 @@ def test_a_rule_that_inverts_matrices_does_not_deadlock_a_fresh_process():
     )
     mine, preset = json.loads(done.stdout)
     assert mine["mean_arm_pulls"] == preset["mean_arm_pulls"]
+
+
+def imported_by(script):
+    script += "\nimport sys; print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, check=True, text=True
+    )
+    return set(done.stdout.splitlines()[-1].split())
+
+
+def test_help_needs_no_heavy_library():
+    script = """
+import contextlib
+from bre_jax.cli.main import main
+for line in "--help", "--version", "run --help", "sweep --help", "report --help", "run":
+    with contextlib.suppress(SystemExit):
+        main(line.split())
+"""
+    assert not imported_by(script) & {"jax", "numpy"}
+
+
+def test_a_built_in_starts_without_the_libraries_for_files_and_statistics():
+    script = """
+from bre_jax.cli.main import main
+from bre_jax.simulation import simulate
+
+def stop(plans):
+    raise KeyboardInterrupt
+
+simulate.carry_out = stop
+assert main(["run", "synthetic2"]) == 130
+"""
+    assert not imported_by(script) & {"msgspec", "pandas", "pyarrow", "scipy", "matplotlib"}
+
+
+def test_the_lazy_exports_are_those_that_editors_see():
+    nodes = ast.walk(ast.parse(Path(bre.__file__).read_text()))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    seen = {alias.asname: node.module for node in imports for alias in node.names if alias.asname}
+    assert seen == {name: getattr(bre, name).__module__ for name in bre.__all__}
+
+
+def test_the_help_tells_the_truth_about_the_engine():
+    assert tuple(SIMULATION["dtype"]["choices"]) == DTYPES
+    assert float(SIMULATION["max_pulls"]["help"].split("(")[1][:-1]) == DEFAULT_MAX_PULLS

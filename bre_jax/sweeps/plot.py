@@ -28,7 +28,9 @@ Cells = Sequence[dict[str, Any]]
 
 
 def draw(cells: Cells, against: str | None) -> Figure:
-    swept = [label for label in varying(cells) if label != "algorithm"]
+    # An option that differs only from one problem to the next is a part of the problem.
+    within = {label for own in _grouped(cells, ["problem"]) for label in varying(own)}
+    swept = [label for label in varying(cells) if label in {"problem", *within} - {"algorithm"}]
     if against is None:
         against = next((x for x in (*_NUMBERS, "group", *swept) if x in swept), "algorithm")
     checks.choice("label", against, LABELS)
@@ -50,7 +52,7 @@ def draw(cells: Cells, against: str | None) -> Figure:
     for place, members in zip(places, panels, strict=False):
         axes = place.subplots(3, sharex=True, height_ratios=[3, 1.2, 0.9])
         _panel(axes, members, against, styles)
-        named = dict.fromkeys(["problem", *varying([panel[0] for panel in panels])])
+        named = dict.fromkeys(["problem", *swept])
         shared = [x for x in named if x not in varying(members) and members[0][x] not in (None, "")]
         title = (("" if x == "problem" else x + " ") + spell(members[0][x]) for x in shared)
         axes[0].set_title(_text(", ".join(title), 60), fontsize="medium")
@@ -82,6 +84,7 @@ def _panel(axes: Sequence[Axes], cells: Cells, against: str, styles: dict[str, A
     if means and max(means) >= 10 * min(means):
         pulls.set_yscale("log")
         pulls.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+    pulls.margins(y=0.1)
     pulls.set_ylabel("mean pulls (95% interval)")
     for rates, name in (errors, "errors (95%)"), (cut_offs, "cut off\nor failed"):
         top = max(rates.get_ylim()[1], 0.01) if rates.dataLim.y1 > 0 else 0.01

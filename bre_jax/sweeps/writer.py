@@ -36,7 +36,7 @@ class Writer:
         self._waiting: collections.deque[Ended] = collections.deque()
         self._flushing, self._closed = threading.Lock(), threading.Event()
         self._saved_times = np.zeros((len(cells), 2))
-        self._start_part()
+        self._part, self._path = Part(), self._new_path()
 
     def __enter__(self) -> Self:
         thread = ThreadPoolExecutor(1)
@@ -75,11 +75,10 @@ class Writer:
             self._part.write(self._path, self._store.work)
             sums = sum(len(each["arm_pulls"]) for each in self._part.sums.values())
             if max(len(self._part.rows), sums) >= PART_SIZE:
-                self._start_part()
+                self._part, self._path = Part(), self._new_path()
 
-    def _start_part(self) -> None:
-        self._part: Part = Part()
-        self._path: Path = self._store.runs / f"{secrets.token_hex(8)}.parquet"
+    def _new_path(self) -> Path:
+        return self._store.runs / f"{secrets.token_hex(8)}.parquet"
 
     def _as_part(self, by_cell: dict[int, list[Ended]]) -> Part:
         columns, sums, owners = collections.defaultdict(list), {}, []
