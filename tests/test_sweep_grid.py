@@ -150,7 +150,16 @@ def test_ids_never_change(folder, monkeypatch):
         "problems": [EASY, "p.toml", "mine.py:problem"],
         "algorithms": ["bre-g", "mine.py:rule"],
     }
-    assert ids(grid) + ids(TABLE) == ["6018e198b78...3310098", ...]
+    assert ids(grid) + ids(TABLE) == [
+        "6018e198b788454e",
+        "e02c5117919d9cf8",
+        "39ae9a23431e18a6",
+        "e1f6db49b1833894",
+        "1a0fefee1483ed0a",
+        "da21903e43310098",
+        "0c2df72746b24a61",
+        "5d5a6154651aa605",
+    ]
 
 
 def test_an_id_follows_what_changes_a_run(monkeypatch):
