@@ -80,7 +80,10 @@ class Table:
 
     def parse(self, name: str, whole: bool = False) -> pd.Series:
         """A column in the decimal convention that fits it; NaN where a cell is no number."""
-        text = self.text(name).str.replace("\u2212", "-")
+        text = self.text(name)
+        if all(cell.isascii() and cell.isdigit() for cell in text):  # as counts are, and quicker
+            return text.astype(float)
+        text = text.str.replace("\u2212", "-")
         text = text.str.lower().map(lambda cell: _BOOLEANS.get(cell, cell))
         point, comma = _read_numbers(text, ".", ","), _read_numbers(text, ",", ".")
         if whole:
