@@ -16,6 +16,7 @@ from bre_jax.engine.run import DEFAULT_MAX_PULLS
 from bre_jax.io.options import SIMULATION
 from bre_jax.simulation import stream
 from bre_jax.simulation.plan import DTYPES
+from bre_jax.simulation.results import spell_answers
 
 OWN = Path(__file__).with_name("own_parts.py")
 EASY = "synthetic1:n=5,angle=0.2"
@@ -219,3 +220,7 @@ def test_the_lazy_exports_are_those_that_editors_see():
 def test_the_help_tells_the_truth_about_the_engine():
     assert tuple(SIMULATION["dtype"]["choices"]) == DTYPES
     assert float(SIMULATION["max_pulls"]["help"].split("(")[1][:-1]) == DEFAULT_MAX_PULLS
+
+
+def test_answers_are_spelt_as_arm_numbers():
+    assert spell_answers(np.array([[0, 12], [-1, -1]])).to_pylist() == ["0 12", ""]

@@ -248,3 +248,4 @@ def test_what_another_split_left_is_a_few_ranges():
     assert missing.tick_off(np.arange(1, 1_000_000, 4))
     assert len(missing.ranges()) == 3
     assert not missing.tick_off(np.array([5]))
+    assert not Missing(9, Shard()).tick_off(np.array([2, 3, 2]))

@@ -10,6 +10,7 @@ from bre_jax.simulation.table import format_results
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 STATUSES = ("stopped", "cut_off", "failed")
 
@@ -81,7 +82,7 @@ class Results:
                 "run": self.run,
                 "status": self.status,
                 "pulls": self.pulls,
-                "answer": spell_answers(self.answer),
+                "answer": spell_answers(self.answer).to_pandas(),
                 "correct": self.correct,
                 "regret": self.regret,
                 "problem": self.about.name,
@@ -136,9 +137,13 @@ class Totals:
         }
 
 
-def spell_answers(answers: np.ndarray) -> list[str]:
+def spell_answers(answers: np.ndarray) -> "pa.Array":
     """Each answer's arm numbers joined by spaces; nothing for a failed run."""
-    return [" ".join(map(str, row)) if row[0] >= 0 else "" for row in answers.tolist()]
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    arms = (pa.array(column).cast("string") for column in answers.T)
+    return pc.if_else(answers[:, 0] >= 0, pc.binary_join_element_wise(*arms, " "), "")
 
 
 def clopper_pearson(errors: int, runs: int) -> tuple[float, float]:

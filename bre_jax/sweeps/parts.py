@@ -44,6 +44,7 @@ SCHEMA = pa.schema(
 )
 
 _KEY = b"bre_jax"
+_CODED = [name for name, kind in LABELS.items() if kind == "string"]  # read 8 times faster so
 
 
 class Part(NamedTuple):
@@ -59,7 +60,8 @@ class Part(NamedTuple):
 
     def only(self, cells: Collection[str]) -> "Part":
         kept = pc.is_in(self.rows["cell"], pa.array(cells, pa.string()))
-        return Part(self.rows.filter(kept), {c: s for c, s in self.sums.items() if c in cells})
+        rows = self.rows.filter(kept).cast(SCHEMA)
+        return Part(rows, {c: s for c, s in self.sums.items() if c in cells})
 
     def without(self, cells: Collection[str]) -> "Part":
         return self.only(self.sums.keys() - cells)
@@ -96,12 +98,16 @@ def read_part(path: Path, cells: Collection[str] | None = None) -> Part:
     """The part in a file, or an empty one if it has none of `cells`, or has just been pruned."""
     try:
         # In one read, as its writer may replace it at any moment.
-        file = pq.ParquetFile(pa.BufferReader(path.read_bytes()), page_checksum_verification=True)
+        data = pa.BufferReader(path.read_bytes())
+        file = pq.ParquetFile(data, read_dictionary=_CODED, page_checksum_verification=True)
         sums = json.loads(file.metadata.metadata[_KEY])
         if cells is not None and not any(cell in cells for cell in sums):
             return Part()
         rows = file.read(use_threads=False).replace_schema_metadata()
-        if rows.schema != SCHEMA or set(rows["cell"].unique().to_pylist()) != sums.keys():
+        if (
+            rows.schema.names != SCHEMA.names
+            or set(rows["cell"].unique().to_pylist()) != sums.keys()
+        ):
             raise ValueError("its columns or cells are not those written")
         pulls = sum(sum(each["arm_pulls"]) for each in sums.values())
         if pulls != pc.sum(rows["pulls"], min_count=0).as_py():

@@ -58,9 +58,10 @@ class Missing:
     def tick_off(self, runs: np.ndarray) -> bool:
         """Returns whether all of these were new. After False, nothing else here holds."""
         runs = runs[(runs < self._runs) & (runs % self._shard.n == self._shard.i)]
-        places, before = self._place(runs), len(self)
-        self._edges = np.setxor1d(self._edges, np.setxor1d(places, places + 1))
-        return len(self) == before - len(runs)
+        places, before = np.sort(self._place(runs)), len(self)
+        edges = np.setxor1d(places, places + 1, assume_unique=True)
+        self._edges = np.setxor1d(self._edges, edges, assume_unique=True)
+        return bool(np.diff(places).all()) and len(self) == before - len(runs)
 
     def ranges(self) -> list[range]:
         firsts, steps = np.divmod(self._edges, self._runs + 1)
