@@ -8,7 +8,7 @@ import collections
 import secrets
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,13 +35,13 @@ class Writer:
         self._labels = pa.Table.from_pylist(labels, SCHEMA).drop_columns(list(OUTCOMES))
         self._waiting: collections.deque[Ended] = collections.deque()
         self._flushing, self._closed = threading.Lock(), threading.Event()
+        self._saving: Future[None] = Future()
         self._saved_times = np.zeros((len(cells), 2))
         self._part, self._path = Part(), self._new_path()
 
     def __enter__(self) -> Self:
-        thread = ThreadPoolExecutor(1)
-        self._saving = thread.submit(self._keep_saving)
-        thread.shutdown(wait=False)
+        # A daemon, so that a second Ctrl-C ends the process at once; no write is ever half done.
+        threading.Thread(target=self._keep_saving, daemon=True).start()
         return self
 
     def __exit__(self, *_: Any) -> None:
@@ -57,11 +57,16 @@ class Writer:
                 pass
 
     def _keep_saving(self) -> None:
-        closed = False
-        while not closed:
-            closed = self._closed.wait(FLUSH_SECONDS)
-            with self._flushing:
-                self._flush()
+        try:
+            closed = False
+            while not closed:
+                closed = self._closed.wait(FLUSH_SECONDS)
+                with self._flushing:
+                    self._flush()
+        except BaseException as error:
+            self._saving.set_exception(error)
+        else:
+            self._saving.set_result(None)
 
     def _flush(self) -> None:
         left = len(self._waiting)
