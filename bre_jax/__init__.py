@@ -26,6 +26,8 @@ _EXPORTS = {
     "problems.targets": "TopK",
     "simulation.results": "Results",
     "simulation.simulate": "Interrupted simulate",
+    "simulation.trace": "trace_run",
+    "sweeps.replay": "replay",
     "sweeps.report": "report",
     "sweeps.running": "sweep",
 }
@@ -60,6 +62,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from bre_jax.simulation.results import Results as Results
     from bre_jax.simulation.simulate import Interrupted as Interrupted
     from bre_jax.simulation.simulate import simulate as simulate
+    from bre_jax.simulation.trace import trace_run as trace_run
+    from bre_jax.sweeps.replay import replay as replay
     from bre_jax.sweeps.report import report as report
     from bre_jax.sweeps.running import sweep as sweep
 else:

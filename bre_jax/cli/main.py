@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bre_jax import __version__
-from bre_jax.cli import listing, report, run, sweep
+from bre_jax.cli import listing, replay, report, run, sweep
 from bre_jax.cli.console import Terminated, tell
 from bre_jax.errors import InputError
 
@@ -16,7 +16,7 @@ BAD_INPUT = 2
 INTERRUPTED = 130
 TERMINATED = 143
 
-_COMMANDS = {"run": run, "sweep": sweep, "report": report, "list": listing}
+_COMMANDS = {"run": run, "sweep": sweep, "report": report, "replay": replay, "list": listing}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,11 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             options = parser.parse_args(arguments)
-            options.execute(options)
+            return options.execute(options) or 0
     except InputError as error:
         tell(f"error: {error}")
         return BAD_INPUT
     except KeyboardInterrupt as interrupt:
         tell("interrupted")
         return TERMINATED if isinstance(interrupt, Terminated) else INTERRUPTED
-    return 0

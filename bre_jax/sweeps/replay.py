@@ -1,0 +1,94 @@
+"""One run of a sweep again, with a trace."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from bre_jax import checks
+from bre_jax.errors import InputError
+from bre_jax.io.files import writing
+from bre_jax.simulation.trace import Trace, trace_run
+from bre_jax.sweeps.cells import Inputs, load_inputs, make_cell
+from bre_jax.sweeps.grid import Point
+from bre_jax.sweeps.parts import part_files, read_part
+from bre_jax.sweeps.selection import select, varying
+from bre_jax.sweeps.store import Store
+from bre_jax.text import spell
+
+_ENDING = ("status", "pulls", "answer", "correct")
+_LISTED_CELLS = 12
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Replay:
+    """A run made again, beside what the sweep has of it.
+
+    Attributes:
+        cell: the id and labels of its cell.
+        trace: how it went.
+        replayed, stored: its status, pulls, answer and whether that is correct. `stored` is None
+            if the sweep has not made this run.
+    """
+
+    cell: dict[str, Any]
+    trace: Trace
+    replayed: dict[str, Any]
+    stored: dict[str, Any] | None
+
+    @property
+    def matches(self) -> bool | None:
+        return None if self.stored is None else self.replayed == self.stored
+
+
+def replay(folder: str | Path, run: int, *, points: int = 20, **only: Any) -> Replay:
+    """Traces one run of a sweep. `only` names one of its cells, as for `report`.
+
+    This imports the users' code that the sweep's manifest names.
+    """
+    run, store = checks.count("run", run, least=0), Store(folder)
+    cell, entry = find_cell(store, only)
+    labels = entry["labels"]
+    settings = {name: labels[name] for name in ("seed", "max_pulls", "dtype")}
+    inputs = _rebuild(cell, entry, settings)
+    stored = _stored_ending(store, cell, run)
+    trace = trace_run(inputs.problem, inputs.algorithm, run, points=points, **settings)
+    (replayed,) = trace.results.to_frame()[list(_ENDING)].to_dict("records")
+    return Replay({"cell": cell, **labels}, trace, replayed, stored)
+
+
+def find_cell(store: Store, only: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The id and the manifest's entry of the one cell that has these labels."""
+    with writing(store.folder):
+        cells = select(store.manifest(), only)
+    if len(cells) == 1:
+        return cells.popitem()
+    labels = varying([entry["labels"] for entry in cells.values()])
+    listed = [
+        " ".join([cell[:6], *(f"{label}={spell(entry['labels'][label])}" for label in labels)])
+        for cell, entry in list(cells.items())[:_LISTED_CELLS]
+    ]
+    more = "; ... (report.csv has them all)" if len(cells) > len(listed) else ""
+    raise InputError(
+        f"say which of {len(cells):,} cells, with --cell ID or --cell LABEL=VALUE: "
+        f"{'; '.join(listed)}{more}"
+    )
+
+
+def _rebuild(cell: str, entry: dict[str, Any], settings: dict[str, Any]) -> Inputs:
+    labels, folder = entry["labels"], Path(entry["folder"])
+    point = Point(labels["problem"], labels["algorithm"], entry["options"] | settings)
+    for inputs in load_inputs([point], folder if folder.is_dir() else Path.cwd()):
+        if inputs.problem.about.group == labels["group"] and make_cell(inputs, runs=1).id == cell:
+            return inputs
+    raise InputError(
+        f"the inputs of {point.algorithm} on {point.problem} have changed since the sweep, or a "
+        "new release draws other random numbers, so its runs cannot be replayed"
+    )
+
+
+def _stored_ending(store: Store, cell: str, run: int) -> dict[str, Any] | None:
+    for path in part_files(store.runs):
+        for name, rows in read_part(path, [cell]).by_cell("run", *_ENDING):
+            if name == cell and run in rows["run"]:
+                return {column: rows[column][rows["run"] == run].item() for column in _ENDING}
+    return None
