@@ -106,6 +106,7 @@ def report(folder: str | Path, **only: Any) -> Report:
                     totals[cell].add(**rows, arm_pulls=sums["arm_pulls"])
                     times[cell] = {name: times[cell][name] + sums[name] for name in _TIMES}
                     reached[cell] = max(reached[cell], int(runs.max()) + 1)
+    shown = {cell for cell in entries if entries[cell]["state"] == "current" or totals[cell].runs}
     return Report(
         [
             {
@@ -122,7 +123,7 @@ def report(folder: str | Path, **only: Any) -> Report:
                 **times[cell],
             }
             for cell, entry in entries.items()
-            if entry["state"] == "current" or totals[cell].runs or len(entries) == 1
+            if cell in shown or not shown
         ]
     )
 
