@@ -207,7 +207,7 @@ def stop(plans):
 simulate.carry_out = stop
 assert main(["run", "synthetic2"]) == 130
 """
-    assert not imported_by(script) & {"msgspec", "pandas", "pyarrow", "scipy", "matplotlib"}
+    assert not imported_by(script) & {"msgspec", "pandas", "pyarrow", "scipy", "matplotlib", "rich"}
 
 
 def test_the_lazy_exports_are_those_that_editors_see():

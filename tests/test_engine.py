@@ -9,6 +9,7 @@ import pytest
 import bre_jax as bre
 from bre_jax.engine import schedule
 from bre_jax.simulation import stream
+from bre_jax.simulation.plan import make_plan
 from tests.statistics import assert_mean, assert_rate_under, assert_same_runs
 
 PROBLEM = bre.load_problem("synthetic1:angle=0.2")
@@ -57,7 +58,7 @@ def test_new_numbers_and_names_do_not_recompile(caplog):
         other = bre.load_problem("synthetic1:angle=0.5")
         bre.simulate(other, bre.bre_g(0.2, 1).replace(name="x"), 5000, seed=9, max_pulls=77)
         assert "Compiling" not in caplog.text
-        assert "tracing _advance" not in caplog.text
+        assert "tracing advance" not in caplog.text
         jax.jit(lambda: 1)()
     assert "Compiling" in caplog.text  # so a compilation would have shown
 
@@ -118,3 +119,36 @@ def test_the_progress_bar_goes_to_standard_error(capsys):
     assert not out
     assert "[red]x" in err
     assert "4,000/4,000 runs" in err
+
+
+def test_problems_of_one_shape_share_a_batch_and_keep_their_own_runs(monkeypatch):
+    rng = np.random.default_rng(0)
+    problems = [bre.bernoulli_problem(rng.uniform(size=arms)) for arms in (3, 4, 3, 3, 4, 3)]
+    made = []
+    monkeypatch.setattr(stream, "blocks", lambda *x: made.append(1) or schedule.blocks(*x))
+    together = bre.simulate(problems, bre.bre_g(epsilon=0.1), 20, devices=1)
+    assert len(made) == 2
+    assert len({each.pulls.sum() for each in together}) == 6
+    with jax.enable_x64(True):
+        keys = jax.vmap(lambda run: bre.run_key(0, run))(np.arange(20))
+        for index in (0, 3, 5):
+            alone = jax.vmap(bre.run_one, (None, None, 0))(
+                problems[index], bre.bre_g(epsilon=0.1), keys
+            )
+            np.testing.assert_array_equal(together[index].arm_pulls, alone.arm_pulls)
+
+
+def test_a_stream_makes_just_the_wanted_runs_of_each_seed_and_delta():
+    settings = [(0.05, 0), (0.3, 0), (0.05, 2**40)]
+    plans = [make_plan(PROBLEM, bre.bre_g(delta), seed=seed) for delta, seed in settings]
+    wanted = [[range(1, 4000, 3)], [range(5), range(0), range(3990, 4000)], [range(4000)]]
+    news = stream.Stream(plans, wanted)
+    ended = [each for block in news for each in block.ended]
+    assert 0.5 < news.busy <= 1
+    for index, (delta, seed) in enumerate(settings):
+        runs = np.concatenate([each.runs for each in ended if each.plan == index])
+        pulls = np.concatenate([each.outcomes.pulls for each in ended if each.plan == index])
+        assert sorted(runs) == [run for part in wanted[index] for run in part]
+        np.testing.assert_array_equal(
+            pulls, bre.simulate(PROBLEM, bre.bre_g(delta), 4000, seed).pulls[runs]
+        )

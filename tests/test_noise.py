@@ -54,3 +54,7 @@ def test_summed_rewards_have_the_right_moments(problem, mean, variance, count):
     sums = environment.pull(jnp.full(slots, 1), jnp.full(slots, count), randomness, 6)
     assert_mean(np.array(sums), count * mean)
     assert_mean((np.array(sums) - count * mean) ** 2, count * variance)
+
+
+def test_fold_in_is_that_of_jax():
+    assert noise.fold_in(KEY, 12345) == jax.random.fold_in(KEY, 12345)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import bre_jax as bre
-from bre_jax.simulation.trace import trace_run
 from tests.test_protocol import RandomPulls
 
 PROBLEM = bre.load_problem("synthetic1:angle=0.2")
@@ -12,7 +11,7 @@ PROBLEM = bre.load_problem("synthetic1:angle=0.2")
 def test_a_trace_is_of_the_run_with_that_number(points):
     results = bre.simulate(PROBLEM, bre.bre_g(), 4000, seed=3)
     run = int(results.pulls.argmax())
-    trace = trace_run(PROBLEM, bre.bre_g(), run, seed=3, points=points)
+    trace = bre.trace_run(PROBLEM, bre.bre_g(), run, seed=3, points=points)
     total = results.pulls[run]
     assert (trace.results.run, trace.results.pulls) == ([run], [total])
     np.testing.assert_array_equal(trace.arm_pulls[-1], results.arm_pulls[run])
@@ -27,7 +26,7 @@ def test_a_trace_is_of_the_run_with_that_number(points):
 def test_the_evidence_is_the_likelihood_ratio():
     """The rewards are constant, so the estimates are known."""
     problem = bre.resampled_problem([[0.0], [1.0], [0.5]], noise=2.0)
-    trace = trace_run(problem, bre.uniform(epsilon=0.1, budget=30))
+    trace = bre.trace_run(problem, bre.uniform(epsilon=0.1, budget=30))
     np.testing.assert_array_equal(trace.pulls, np.arange(1, 31))
     np.testing.assert_array_equal(trace.evidence[:2], 0)
     counts = trace.arm_pulls[2:]
@@ -37,11 +36,11 @@ def test_the_evidence_is_the_likelihood_ratio():
 
 
 def test_a_users_algorithm_has_a_leader_but_no_evidence():
-    trace = trace_run(bre.gaussian_problem([100, 103], noise=0.1), RandomPulls())
+    trace = bre.trace_run(bre.gaussian_problem([100, 103], noise=0.1), RandomPulls())
     assert (trace.pulls[-1], trace.leader[-1]) == (40, [1])
     assert np.isnan(trace.evidence).all()
 
 
 def test_too_many_points_are_refused():
     with pytest.raises(bre.InputError, match="GiB"):
-        trace_run(bre.gaussian_problem(np.arange(5000)), bre.bre_g(), points=2e9)
+        bre.trace_run(bre.gaussian_problem(np.arange(5000)), bre.bre_g(), points=2e9)

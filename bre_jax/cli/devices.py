@@ -1,6 +1,7 @@
 """JAX's settings for the command. A library must not change these, but a program may."""
 
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -15,6 +16,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 def configure(devices: int | None, users_code: bool) -> None:
     """Call this before JAX starts. What the user has set in the environment stands."""
+    gc.set_threshold(100_000)  # tracing makes many objects and little garbage
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if devices is not None:
         checks.count("--devices", devices, most=_MAX_CPU_DEVICES)

@@ -54,7 +54,7 @@ class Lanes:
     def exchange(self, free: np.ndarray, setups: np.ndarray, numbers: np.ndarray) -> Outcome:
         """Starts these runs in the `free` rows, and returns what every row held until then."""
         own = [x[setups.ravel()] for x in self._own]
-        self._rows, outcomes = self._call(_exchange, (), (free.ravel(), own, numbers.ravel()))
+        self._rows, outcomes = self._call(exchange, (), (free.ravel(), own, numbers.ravel()))
         self.setups, self.numbers = setups, numbers
         return jax.device_get(outcomes)
 
@@ -63,7 +63,7 @@ class Lanes:
 
         Returns every row's status, its pulls, and the pages that it has turned in all.
         """
-        self._rows = self._call(_advance, np.int32(pages), chosen.astype(np.int32).ravel())
+        self._rows = self._call(advance, np.int32(pages), chosen.astype(np.int32).ravel())
         run = self._rows.run
         news = jax.device_get((run.status, run.pulls, run.page))
         return tuple(column.reshape(self.numbers.shape) for column in news)
@@ -111,15 +111,13 @@ def outcome(common: Common, row: Row) -> Outcome:
     return common.setup(row.own).simulator.outcome(row.case, row.run)
 
 
-def _exchange(
-    common: Common, _: Any, new: Any, rows: Row, *, unrolled: bool
-) -> tuple[Row, Outcome]:
+def exchange(common: Common, _: Any, new: Any, rows: Row, *, unrolled: bool) -> tuple[Row, Outcome]:
     free, own, numbers = new
     fresh = jax.vmap(first_row, (None, 0, 0))(common, own, numbers)
     return jax.vmap(tree_where)(free, fresh, rows), jax.vmap(outcome, (None, 0))(common, rows)
 
 
-def _advance(common: Common, pages: Array, chosen: Array, rows: Row, *, unrolled: bool) -> Row:
+def advance(common: Common, pages: Array, chosen: Array, rows: Row, *, unrolled: bool) -> Row:
     def simulator(own: list[Array]) -> Simulator:
         return common.setup(own).simulator
 

@@ -30,8 +30,9 @@ def lanes_per_device(batch: Batch, devices: Sequence[Any], wanted: int | None) -
     lane = working + 2 * RUNS_PER_LANE * nbytes(row)
     room = device_memory(devices)
     if wanted is None and devices[0].platform == "cpu":
-        fitting = min(_CPU_CACHE_BYTES // working, _CPU_LANES)
-        wanted = max(1, fitting if fitting < 8 else fitting // 8 * 8)
+        fitting = min(_CPU_CACHE_BYTES // working // 8 * 8, _CPU_LANES)
+        # Too few lanes spend their time on starting kernels, which is worse than a slower cache.
+        wanted = max(fitting, min(8, 4 * _CPU_CACHE_BYTES // working), 1)
     elif wanted is None:
         wanted = max(1, min(int(_ACCELERATOR_SHARE * room / lane), _ACCELERATOR_LANES))
     if wanted * lane > room:

@@ -32,10 +32,6 @@ class Plan(NamedTuple):
     facts: dict[str, Any]  # the fields of `Results` that are known already
     seconds: float  # spent on this plan, mostly in tracing
 
-    @property
-    def simulator(self) -> Simulator:
-        return self.setup.simulator
-
 
 def make_plan(
     problem: Any,

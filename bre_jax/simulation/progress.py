@@ -1,11 +1,10 @@
 """A progress bar on standard error."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from bre_jax.simulation.stream import News
 from bre_jax.simulation.table import plain
@@ -14,10 +13,13 @@ from bre_jax.simulation.table import plain
 @contextlib.contextmanager
 def progress_bar(label: str, runs: int, show: bool | None) -> Iterator[Callable[[News], None]]:
     """Yields the function that takes a stream's news. By default only terminals get a bar."""
-    console = Console(stderr=True, force_terminal=show or None)
-    if not (console.is_terminal if show is None else show):
+    if not (sys.stderr.isatty() if show is None else show):
         yield lambda news: None
         return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    console = Console(stderr=True, force_terminal=True)
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

@@ -47,7 +47,7 @@ class Layout:
         return tuple(1 if size >= self.long else size for size in shape)
 
     def row(self, shape: Shape) -> tuple[int, int]:
-        """The length of the rows, or 0; and how many of them come one before another."""
+        """The length of the rows, or 0; and the product of the axes before theirs."""
         long = [axis for axis, size in enumerate(shape) if size >= self.long]
         return (shape[long[0]], math.prod(shape[: long[0]])) if long else (0, 0)
 
@@ -92,18 +92,11 @@ class Layout:
 
     def cells(self, value: Value) -> np.ndarray:
         if value.cells is None:
-            shape, whole = value.aval.shape, (value.whole,)
-            views = [
-                Node(
-                    Kind.VIEW,
-                    functools.partial(self.take, index, shape, value.laned),
-                    whole,  # type: ignore[arg-type]
-                    value.aval.dtype,
-                    self.row(shape)[0],
-                )
-                for index in np.ndindex(self.grid(shape))
-            ]
-            value.cells = grid_of(views, self.grid(shape))
+            shape, whole = value.aval.shape, self.whole(value)
+            grid, length = self.grid(shape), self.row(shape)[0]
+            takes = (functools.partial(self.take, i, shape, value.laned) for i in np.ndindex(grid))
+            views = [Node(Kind.VIEW, take, (whole,), value.aval.dtype, length) for take in takes]
+            value.cells = grid_of(views, grid)
         return value.cells
 
     def whole(self, value: Value) -> Node:
@@ -113,11 +106,12 @@ class Layout:
         return value.whole
 
     def mapped(self, function: Callable[..., Any], values: Sequence[Value]) -> Node:
-        """`vmap` of a function of whole arrays."""
-        axes = [self.axis if value.laned else None for value in values]
-        return Node(
-            Kind.OPAQUE, jax.vmap(function, axes, self.axis), tuple(map(self.whole, values))
-        )
+        """A function of whole arrays, under `vmap` unless the lanes share them all."""
+        if any(value.laned for value in values):
+            function = jax.vmap(
+                function, [self.axis if x.laned else None for x in values], self.axis
+            )
+        return Node(Kind.OPAQUE, function, tuple(map(self.whole, values)))
 
 
 def grid_of(nodes: Any, shape: Shape) -> np.ndarray:

@@ -91,7 +91,8 @@ def _lower(context: Any, *operands: Any, function: Any, results: Any) -> Any:
     # Each operand is an operation too, and XLA may move its reinterpretation inside.
     if 2 * len(operands) + len(block.operations) > MOST_OPERATIONS:
         fusion.erase()
-        return body(context, *operands)
+        unfused = mlir.lower_fun(lambda *arrays: [stored(x[0]) for x in function(*arrays)])
+        return unfused(context, *operands)
     if len(types) == 1:
         return fusion.results
     values = [stablehlo.get_tuple_element(fusion.results[0], i) for i in range(len(types))]

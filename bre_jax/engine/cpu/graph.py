@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import enum
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,13 +12,8 @@ from jax import Array, lax
 
 from bre_jax.engine.cpu.fusion import MOST_OPERATIONS, depending_on, fused, stored
 
-_KERNEL_SIZE = int(
-    os.environ.get("KS", 0.9 * MOST_OPERATIONS)
-)  # some cells take more than one operation
-
-_MOST_ARRAYS = int(
-    os.environ.get("MA", 240)
-)  # read or written; from 250, LLVM gives up on vectorising the loop
+_KERNEL_SIZE = 0.9 * MOST_OPERATIONS  # some cells take more than one operation
+_MOST_ARRAYS = 240  # that a kernel reads or writes; from 250, LLVM no longer vectorises it
 
 _serial = itertools.count()
 
@@ -52,16 +46,16 @@ class Node:
 
 
 def _source(node: Node) -> tuple[Node, ...]:
-    return (
-        () if node.kind is Kind.CONSTANT else node.arguments if node.kind is Kind.VIEW else (node,)
-    )
+    return {Kind.CONSTANT: (), Kind.VIEW: node.arguments}.get(node.kind, (node,))
 
 
 def prepare(
     goals: list[Node], inputs: Sequence[Node], lanes: int
 ) -> Callable[[Sequence[Array]], list[Array]]:
     """The function from the inputs' arrays to the goals'. What needs no input is done now."""
-    ends = [Node(Kind.OPAQUE, lambda x: x, (goal,)) for goal in goals]
+    # The next step's kernels read the goals.
+    is_stored = (Kind.CELL, Kind.INPUT)
+    ends = [Node(Kind.OPAQUE, _same if x.kind in is_stored else stored, (x,)) for x in goals]
     nodes, varying = _ancestors(ends), {*inputs, *ends}
     users = collections.defaultdict(set)
     for node in nodes:
@@ -91,6 +85,10 @@ def prepare(
         return [values[end] for end in ends]
 
     return function
+
+
+def _same(array: Array) -> Array:
+    return array
 
 
 def _operands(group: list[Node]) -> list[Node]:
@@ -137,9 +135,7 @@ def _kernel(
     group: list[Node], results: list[Node], values: dict[Node, Any], lanes: int
 ) -> dict[Node, Array]:
     shape, operands = group[0].shape(lanes), _operands(group)
-    reads = {
-        x: argument for node in group for argument in node.arguments for x in _source(argument)
-    }
+    reads = {source: x for node in group for x in node.arguments for source in _source(x)}
 
     def body(*arrays: Array) -> list[Array]:
         given, spread = dict(zip(operands, arrays, strict=True)), dict[Node, Array]()
@@ -162,9 +158,8 @@ def _spread(node: Node, given: dict[Node, Any], spread: dict[Node, Array], shape
     """The node's value in this shape."""
     if node not in spread:
         if node.kind is Kind.CONSTANT and node.arguments:
-            spread[node] = node.function(
-                *(_spread(x, given, spread, shape) for x in node.arguments)
-            )
+            arguments = [_spread(x, given, spread, shape) for x in node.arguments]
+            spread[node] = node.function(*arguments)
         else:
             is_inlined = node.kind in (Kind.VIEW, Kind.CONSTANT)
             array = node.function(*map(given.get, node.arguments)) if is_inlined else given[node]

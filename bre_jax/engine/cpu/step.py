@@ -12,7 +12,7 @@ from jax import Array
 from bre_jax.engine.cpu.cells import Layout, Value, grid_of
 from bre_jax.engine.cpu.fusion import stored
 from bre_jax.engine.cpu.graph import Kind, Node, prepare
-from bre_jax.engine.cpu.unroll import Unroller
+from bre_jax.engine.cpu.unroll import given, unroll
 
 
 def one_lane(tree: Any) -> Any:
@@ -45,16 +45,13 @@ def stepper(layout: Layout, program: Any, fixed: Any) -> Callable[[Any, Any], An
 
     `fixed` has the lanes first, the state is `split`, and `extra` has them at `layout.axis`.
     """
-    unroller, leaves = Unroller(layout), jax.tree.leaves(fixed)
-    values = [
-        unroller.given(jnp.moveaxis(x, 0, layout.axis), aval, True)
-        for x, aval in zip(leaves, program.in_avals, strict=False)
-    ]
+    pairs = zip(jax.tree.leaves(fixed), program.in_avals, strict=False)
+    values = [given(jnp.moveaxis(x, 0, layout.axis), aval, True) for x, aval in pairs]
     state = [_state_input(layout, aval) for aval in program.out_avals]
     extra = [Value(x, True, Node(Kind.INPUT)) for x in program.in_avals[len(values + state) :]]
     inputs = [node for value in state for node in _nodes(layout, value)]
     inputs += map(layout.whole, extra)
-    results = unroller.replay(program, values + state + extra)
+    results = unroll(layout, program, values + state + extra)
     goals = [node for value in results for node in _nodes(layout, value)]
     function = prepare(goals, inputs, layout.lanes)
 
@@ -80,10 +77,9 @@ def _state_input(layout: Layout, aval: Any) -> Value:
 def _nodes(layout: Layout, value: Value) -> list[Node]:
     """A node for each array of the value's `split` form."""
     if not layout.has_cells(value.aval):
-        lanes = Value(None, True, Node(Kind.OPAQUE, functools.partial(jnp.zeros, layout.lanes)))
-        return [
-            layout.whole(value) if value.laned else layout.mapped(lambda x, _: x, [value, lanes])
-        ]
+        spread = jax.vmap(lambda x: x, None, layout.axis, axis_size=layout.lanes)
+        whole = layout.whole(value)
+        return [whole if value.laned else Node(Kind.OPAQUE, spread, (whole,))]
     length = layout.row(value.aval.shape)[0]
     as_row = functools.partial(layout.as_row, length)
     return [

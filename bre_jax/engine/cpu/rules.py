@@ -1,0 +1,182 @@
+"""What JAX's common primitives do to cells. A rule returns None for a case that it cannot do."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from bre_jax.engine.cpu.cells import Layout, Value, grid_of
+from bre_jax.engine.cpu.graph import Kind, Node
+
+ELEMENTWISE = {
+    *("abs", "add", "div", "integer_pow", "max", "min", "mul", "neg", "rem", "square", "sub"),
+    *("ceil", "clamp", "exp", "floor", "log", "log1p", "rsqrt", "sign", "sqrt"),
+    *("and", "eq", "ge", "gt", "is_finite", "le", "lt", "ne", "not", "or", "select_n", "xor"),
+    *("convert_element_type", "shift_left", "shift_right_arithmetic", "shift_right_logical"),
+}
+REDUCTIONS = {
+    "reduce_and": lax.bitwise_and,
+    "reduce_max": lax.max,
+    "reduce_min": lax.min,
+    "reduce_or": lax.bitwise_or,
+    "reduce_sum": lax.add,
+}
+_IGNORING_NAN: dict[Any, Any] = {
+    lax.max: lambda x, y: lax.select(x > y, x, y),
+    lax.min: lambda x, y: lax.select(x < y, x, y),
+}
+_LARGE = 128  # cells; an array with more is not taken apart just to be reduced or indexed
+
+
+class Rules:
+    """Makes the nodes of one graph. Equal operations on equal cells give one node."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._made: dict[Any, Node] = {}
+
+    def apply(self, equation: Any, inputs: list[Value]) -> np.ndarray | None:
+        """The cells of the equation's result. Work that all lanes share is left whole."""
+        name, params, aval = equation.primitive.name, equation.params, equation.outvars[0].aval
+        laned = any(value.laned for value in inputs)
+        if name == "iota":
+            return self._iota(aval, params["dimension"])
+        if name in ELEMENTWISE and (laned or all(map(_is_constant, inputs))):
+            cells = map(self._layout.cells, inputs)
+            return self._map(_bound(equation.primitive, **params), aval.dtype, *cells)
+        if not inputs:
+            return None
+        is_large = inputs[0].cells is None and self._count(inputs[0]) > _LARGE
+        if name in REDUCTIONS or name == "dynamic_slice":
+            rule = self._reduce if name in REDUCTIONS else self._index
+            return rule(equation, *inputs) if laned and not is_large else None
+        return None if is_large and not laned else self._rearrange(equation, inputs)
+
+    def constant(self, number: Any, dtype: Any) -> Node:
+        array = np.array(number, dtype)
+        node = Node(Kind.CONSTANT, lambda: array, (), array.dtype)
+        return self._made.setdefault((array.dtype, array.tobytes()), node)
+
+    def _rearrange(self, equation: Any, inputs: list[Value]) -> np.ndarray | None:
+        name, params, layout = equation.primitive.name, equation.params, self._layout
+        old, new = inputs[0].aval.shape, equation.outvars[0].aval.shape
+        if name == "broadcast_in_dim":
+            sizes = dict(zip(params["broadcast_dimensions"], layout.grid(old), strict=True))
+            placed = layout.cells(inputs[0]).reshape([sizes.get(i, 1) for i in range(len(new))])
+            return np.broadcast_to(placed, layout.grid(new))
+        if name == "transpose":
+            return layout.cells(inputs[0]).transpose(params["permutation"])
+        if any(layout.row(value.aval.shape)[0] != layout.row(new)[0] for value in inputs):
+            return None  # a row would be cut or joined
+        if name == "slice":
+            strides = params["strides"] or [1] * len(old)
+            slices = map(slice, params["start_indices"], params["limit_indices"], strides)
+            return grid_of(layout.cells(inputs[0])[tuple(slices)], layout.grid(new))
+        if name == "concatenate":
+            return np.concatenate(list(map(layout.cells, inputs)), params["dimension"])
+        if name == "stack" and len(inputs) < layout.long:
+            return np.stack(list(map(layout.cells, inputs)), params["axis"])
+        is_reshape = name == "squeeze" or (name == "reshape" and params["dimensions"] is None)
+        if is_reshape and layout.row(old) == layout.row(new):
+            return layout.cells(inputs[0]).reshape(layout.grid(new))
+        return None
+
+    def _iota(self, aval: Any, axis: int) -> np.ndarray:
+        size, grid = aval.shape[axis], self._layout.grid(aval.shape)
+        if size >= self._layout.long:
+            function = functools.partial(lax.broadcasted_iota, aval.dtype, (1, size), 1)
+            return np.full(grid, Node(Kind.CONSTANT, function, (), aval.dtype, size))
+        numbers = grid_of([self.constant(i, aval.dtype) for i in range(size)], (size,))
+        return numbers[np.indices(grid)[axis]]
+
+    def _reduce(self, equation: Any, operand: Value) -> np.ndarray:
+        cells, dtype, axes = (
+            self._layout.cells(operand),
+            operand.aval.dtype,
+            equation.params["axes"],
+        )
+
+        def reduce_rows(rows: Array) -> Array:
+            # LLVM vectorises a reduction of bytes, but not one of booleans.
+            rows = rows.astype(np.uint8) if dtype.kind == "b" else rows
+            return equation.primitive.bind(rows, **equation.params | {"axes": (1,)}).astype(dtype)
+
+        for axis in axes:
+            if operand.aval.shape[axis] >= self._layout.long:
+                cells = self._along_rows(reduce_rows, operand.aval, cells)
+            else:
+                terms = np.split(cells, cells.shape[axis], axis)
+                cells = self._combine(REDUCTIONS[equation.primitive.name], dtype, terms)
+        return cells.squeeze(axes)
+
+    def _combine(self, combine: Any, dtype: Any, terms: list[np.ndarray]) -> np.ndarray:
+        if dtype.kind != "f" or combine not in _IGNORING_NAN:
+            return self._fold(combine, dtype, terms)
+        # Passing NaN on makes five instructions of one, so that is done once, on the side.
+        is_nan = self._fold(lax.bitwise_or, bool, [self._map(lax.ne, bool, x, x) for x in terms])
+        result = self._fold(_IGNORING_NAN[combine], dtype, terms)
+        return self._map(lax.select, dtype, is_nan, self.constant(np.nan, dtype), result)
+
+    def _fold(self, combine: Any, dtype: Any, terms: list[np.ndarray]) -> np.ndarray:
+        if len(terms) > 5:  # halves can be worked on at once, and a chain cannot
+            half = len(terms) // 2
+            terms = [self._fold(combine, dtype, part) for part in (terms[:half], terms[half:])]
+        return functools.reduce(functools.partial(self._map, combine, dtype), terms)
+
+    def _index(self, equation: Any, operand: Value, *starts: Value) -> np.ndarray | None:
+        """A `dynamic_slice` that takes one element of each axis, or all."""
+        shape, sizes = operand.aval.shape, equation.params["slice_sizes"]
+        if any(size not in (1, full) for size, full in zip(sizes, shape, strict=True)):
+            return None
+        cells = self._layout.cells(operand)
+        for axis in np.flatnonzero(np.less(sizes, shape)):
+            index = self._layout.cells(starts[axis]).item()
+            if shape[axis] >= self._layout.long:
+                cells = self._along_rows(_element_of_rows, operand.aval, cells, index)
+                continue
+            cells, *later = np.split(cells, shape[axis], axis)
+            for place, option in enumerate(later, 1):
+                reached = self._map(lax.ge, bool, index, self.constant(place, index.dtype))
+                cells = self._map(lax.select, operand.aval.dtype, reached, option, cells)
+        return cells
+
+    def _along_rows(self, function: Any, aval: Any, cells: np.ndarray, *others: Node) -> np.ndarray:
+        def on_rows(cell: Array, *arrays: Array) -> Array:
+            return function(self._layout.as_row(self._layout.row(aval.shape)[0], cell), *arrays)
+
+        nodes = [Node(Kind.OPAQUE, on_rows, (cell, *others), aval.dtype) for cell in cells.flat]
+        return grid_of(nodes, cells.shape)
+
+    def _map(self, function: Callable[..., Array], dtype: Any, *grids: Any) -> np.ndarray:
+        """An elementwise function of grids of cells, which broadcast."""
+
+        def cell(*arguments: Node) -> Node:
+            is_constant = all(x.kind is Kind.CONSTANT for x in arguments)
+            kind = Kind.CONSTANT if is_constant else Kind.CELL
+            node = Node(
+                kind, function, arguments, np.dtype(dtype), max(x.length for x in arguments)
+            )
+            return self._made.setdefault((function, arguments), node)
+
+        return np.asarray(np.frompyfunc(cell, len(grids), 1)(*grids))
+
+    def _count(self, value: Value) -> int:
+        return math.prod(self._layout.grid(value.aval.shape))
+
+
+def _is_constant(value: Value) -> bool:
+    return value.cells is not None and all(x.kind is Kind.CONSTANT for x in value.cells.flat)
+
+
+@functools.cache
+def _bound(primitive: Any, **params: Any) -> Callable[..., Array]:
+    return functools.partial(primitive.bind, **params)
+
+
+_element_of_rows = jax.vmap(
+    functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
+)

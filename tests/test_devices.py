@@ -1,0 +1,64 @@
+"""What can be checked of a GPU or TPU without one. Lowering is no proof that a program runs."""
+
+import re
+import types
+
+import jax
+import numpy as np
+import pytest
+from jax import export
+
+import bre_jax as bre
+from bre_jax.algorithms.presets import ALGORITHMS
+from bre_jax.engine import lanes, sizing
+from bre_jax.engine.batch import Batch
+from bre_jax.simulation.plan import make_plan
+
+GRID = [[1, a, b] for a in range(7) for b in range(7)]
+CASES = [(name, bre.load_problem("synthetic1")) for name in ALGORITHMS] + [
+    ("bre-g", bre.linear_problem(GRID, [0, 1, 2])),
+    ("bre-g:epsilon=0.1,budget=100,batch=4", bre.load_problem("koolen-bernoulli", k=2)),
+    ("lingape:stop=resample", bre.resampled_problem([[0, 1], [1, 3]])),
+    ("bre-g:sampler=literal", bre.load_problem("random-linear")),
+]
+
+
+@pytest.mark.parametrize(("platform", "dtype"), [("cuda", "float64"), ("tpu", "float32")])
+@pytest.mark.parametrize(("algorithm", "problem"), CASES, ids=[name for name, _ in CASES])
+def test_the_engine_lowers(algorithm, problem, platform, dtype):
+    common = Batch.of([make_plan(problem, bre.load_algorithm(algorithm), dtype=dtype).setup]).common
+    numbers, mesh = np.arange(8, dtype=np.int32), jax.sharding.Mesh(jax.devices()[:1], "lanes")
+    calls = {
+        lanes.advance: (np.int32(1), numbers),
+        lanes.exchange: ((), (numbers > 0, [], numbers)),
+    }
+    with lanes.precision(dtype):
+        rows = jax.eval_shape(jax.vmap(lanes.first_row, (None, 0, 0)), common, [], numbers)
+        for function, arguments in calls.items():
+            program = lanes.on_devices(function, mesh, unrolled=False)
+            text = export.export(program, platforms=[platform])(
+                common, *arguments, rows
+            ).mlir_module()
+            assert "stablehlo." in text
+            assert not re.search(r"callback|lapack|mhlo\.fusion", text)
+            assert ("f64>" in text) == (dtype == "float64")
+            assert all("HIGHEST" in line for line in text.splitlines() if "dot_general %" in line)
+
+
+def lanes_on(gibibytes, problem, wanted=None):
+    card = types.SimpleNamespace(
+        platform="gpu", memory_stats=lambda: {"bytes_limit": gibibytes << 30}
+    )
+    batch = Batch.of([make_plan(bre.load_problem(problem), bre.bre_g()).setup])
+    with lanes.precision("float64"):
+        return sizing.lanes_per_device(batch, [card], wanted)
+
+
+def test_lanes_follow_the_memory_of_a_card():
+    assert lanes_on(80, "synthetic1") > 100_000
+    small, large = (lanes_on(size, "synthetic2:n=4000") for size in (8, 80))
+    assert large // 10 == small > 100
+    with pytest.raises(
+        bre.InputError, match=r"need about [\d,.]+ GiB, and it has 8.0 GiB; use fewer"
+    ):
+        lanes_on(8, "synthetic2:n=4000", wanted=10 * small)
