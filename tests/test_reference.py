@@ -70,14 +70,26 @@ def test_captions_row(data):
     assert_row(bre.simulate(problem, bre.bre_g(), 200), 60, 4508, 1672, 0)
 
 
-@pytest.mark.parametrize("name", ["linear_bre_g", "independent_bre_g", "lingape"])
+@pytest.mark.parametrize("name", ["linear", "linear, flat", "independent", "votes", "lingape"])
 def test_stopping_times_follow_the_numba_baseline(name):
-    if name == "independent_bre_g":
+    problem = bre.load_problem("synthetic1:angle=0.3")
+    features, means = problem.model.features, problem.environment.means
+    if name == "independent":
         problem = bre.load_problem("synthetic2:rho=0.5")
-        simulate = baseline.independent_bre_g(problem.environment.means, 0.1)
+        rewards = baseline.gaussian_rewards(problem.environment.means)
+        simulate = baseline.independent_bre_g(5, rewards, 0.1)
+    elif name == "votes":
+        votes, worth = np.array([[5, 3, 2], [3, 3, 4], [6, 2, 2]]), np.array([1.0, 2, 3])
+        problem = bre.resampled_problem([worth] * 3, noise=1.0, counts=list(votes))
+        simulate = baseline.independent_bre_g(
+            3, baseline.vote_rewards(votes, worth), 0.1, flat=True
+        )
+    elif name == "lingape":
+        simulate = baseline.lingape(features, 2 * np.eye(5)[0], 0.1)
     else:
-        problem = bre.load_problem("synthetic1:angle=0.3")
-        simulate = getattr(baseline, name)(problem.model.features, 2 * np.eye(5)[0], 0.1)
+        flat = "flat" in name
+        problem = bre.linear_problem(features, 2 * np.eye(5)[0]) if flat else problem
+        simulate = baseline.linear_bre_g(features, means, 0.1, flat)
     pulls, _ = simulate(np.random.default_rng(0), 4000)
     algorithm = bre.lingape(0.1) if name == "lingape" else bre.bre_g(0.1)
     assert_same_distribution(bre.simulate(problem, algorithm, 4000).pulls, pulls)

@@ -83,7 +83,7 @@ def _labels(inputs: Inputs, plan: Plan) -> dict[str, Any]:
         "k": _count(getattr(inputs.problem, "target", None), "k", options.get("k")),
         "budget": _count(inputs.algorithm, "budget", options.get("budget")),
         "batch": _count(inputs.algorithm, "batch", options.get("batch", 1)),
-        "max_pulls": int(plan.simulator.max_pulls),
+        "max_pulls": int(plan.setup.simulator.max_pulls),
         "features": ",".join(options.get("features", [])),
         "levels": ",".join(map("=".join, options.get("levels", {}).items())),
         "where": ",".join(map("=".join, options.get("where", {}).items())),

@@ -57,7 +57,7 @@ def stepper(layout: Layout, program: Any, fixed: Any) -> Callable[[Any, Any], An
 
     def step(state: Any, extra: Any) -> Any:
         arrays = function(jax.tree.leaves((state, jax.tree.map(stored, extra))))
-        return jax.tree.structure(state).unflatten(arrays)
+        return jax.tree.unflatten(jax.tree.structure(state), arrays)
 
     return step
 

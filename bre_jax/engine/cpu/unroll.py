@@ -56,8 +56,8 @@ def unroll(layout: Layout, program: Any, inputs: list[Value]) -> list[Value]:
             if not isinstance(variable, core.Literal):
                 return values[variable]
             value = given(variable.val, variable.aval, False)
-            if layout.has_cells(variable.aval) and not variable.aval.shape:
-                value.cells = grid_of(rules.constant(variable.val, variable.aval.dtype), ())
+            if layout.has_cells(value.aval) and not value.aval.shape:
+                value.cells = grid_of(rules.constant(variable.val, value.aval.dtype), ())
             return value
 
         for equation in jaxpr.eqns:
