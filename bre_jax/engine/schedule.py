@@ -18,6 +18,7 @@ from bre_jax.engine.run import Outcome, Status
 _BLOCK_SECONDS = 0.1  # between looks at the lanes, at most; also how soon Ctrl-C is heard
 _SHRINK = 4  # the last few runs go on in a batch this many times narrower, again and again
 _PATIENCE = 2.0  # but only once idle lanes have cost this many times what the compilation did
+_USUAL_COMPILE_SECONDS = 2.5  # the least to expect; a cache may have hidden the first
 
 
 class Block(NamedTuple):
@@ -70,7 +71,7 @@ def blocks(lanes: Lanes, width: int, queue: Queue) -> Iterator[Block]:
     while live.any():
         narrow = -(-width // _SHRINK)
         thin = live.sum(axis=1).max() <= narrow
-        if thin and thin_seconds > _PATIENCE * lanes.compile_seconds:
+        if thin and thin_seconds > _PATIENCE * max(lanes.compile_seconds, _USUAL_COMPILE_SECONDS):
             width, thin_seconds = narrow, 0.0
         chosen = np.argsort(np.where(live, age, 2**31 - 1), kind="stable")[:, :width]
 
@@ -97,6 +98,6 @@ def blocks(lanes: Lanes, width: int, queue: Queue) -> Iterator[Block]:
 
 def _next_pages(pages: int, share_ended: float, seconds: float) -> int:
     """Long blocks spare the host, but a lane idles from its run's end to the block's."""
-    if share_ended > 1 / 8 or seconds > _BLOCK_SECONDS:
+    if share_ended > 1 / 6 or seconds > _BLOCK_SECONDS:
         return max(pages // 2, 1)
-    return min(pages * 2, 2**20) if share_ended < 1 / 24 and seconds < _BLOCK_SECONDS / 2 else pages
+    return min(pages * 2, 2**20) if share_ended < 1 / 16 and seconds < _BLOCK_SECONDS / 2 else pages
