@@ -54,6 +54,7 @@ def test_every_rule_and_some_operations_without_one(x64, long):
         )
         row = jnp.sort(row) + y.min(axis=0) + (shared @ row).sum() + y[::2, 1::3].sum()
         row = jnp.where(False, extra, row) + lax.dynamic_slice(row, [i], [2]).sum()
+        row += sum(jnp.unstack(y)) + sum(jnp.unstack(y, axis=1)).sum() + y[1:, 4].sum()
         looped = lax.while_loop(lambda n: n < 5, lambda n: n + 2, i) + (y > 0).any(axis=0).all()
         narrow = jnp.log1p(narrow**2) * row[0].astype(jnp.float32)
         fresh = jax.random.split(key)[0], jax.random.key(1)
@@ -106,3 +107,21 @@ def test_the_path_of_a_gpu_gives_the_same_runs(monkeypatch, problem, algorithm):
     unrolled = bre.simulate(*arguments, max_pulls=2000)
     monkeypatch.setattr(fusion, "IS_TESTED", False)
     assert_same_runs(unrolled, bre.simulate(*arguments, max_pulls=2000))
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_the_fewest_lanes_on_a_tick_that_mostly_folds_away(runs):
+    problem = bre.gaussian_problem([0, 2], k=2)
+    results = bre.simulate(problem, bre.lingape(batch=2), runs, devices=1)
+    assert results.correct.tolist() == [True] * runs
+
+
+def test_a_users_callback_is_not_lost():
+    seen = []
+
+    def rule(model, posterior, contrast):
+        jax.debug.callback(seen.append, posterior.counts.sum())
+        return -posterior.counts
+
+    bre.simulate(bre.gaussian_problem([0, 9]), bre.Dueling(bre.Gap(), rule), 2, devices=1)
+    assert {0, 1, 2} <= set(map(int, seen))

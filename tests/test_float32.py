@@ -37,17 +37,20 @@ tell_one = jax.jit(ALGORITHM.tell)
 
 @functools.partial(jax.jit, compiler_options=COMPILER_OPTIONS)
 def tell_all(task, state, arms, rewards):
-    """One pull at a time, on a single lane of the engine's kernels."""
+    """One pull at a time, on the fewest lanes that the engine's kernels take."""
 
     def tell(_, state, pull):
         request = bre.Request(pull[0][None], jnp.ones(1, jnp.int32), False)
         return ALGORITHM.tell(task, state, request, pull[1][None])
 
-    layout = Layout(lanes=1, long=math.inf)
+    layout = Layout(lanes=2, long=math.inf)
     step = stepper(layout, jax.make_jaxpr(tell)((), state, (arms[0], rewards[0])), ())
-    start = split(layout, jax.tree.map(lambda x: x[None], state))
+    start = split(layout, jax.tree.map(lambda x: jnp.stack([x, x]), state))
     end, _ = lax.scan(
-        lambda *x: (step(*x), None), start, (arms[:, None], rewards[:, None]), unroll=2
+        lambda *x: (step(*x), None),
+        start,
+        (jnp.stack([arms] * 2, 1), jnp.stack([rewards] * 2, 1)),
+        unroll=2,
     )
     return jax.tree.map(lambda x: x[0], join(layout, state, end))
 

@@ -129,12 +129,11 @@ def advance(common: Common, pages: Array, chosen: Array, rows: Row, *, unrolled:
         )[1]
 
     own, cases, runs = jax.tree.map(lambda x: x[chosen], rows)
-    if unrolled:
-        runs = turn_pages(repeat, simulator, own, cases, runs)
-    else:
+    later = turn_pages(repeat, simulator, own, cases, runs) if unrolled else None
+    if later is None:
         turn = jax.vmap(lambda own, case, run: simulator(own).turn_page(case, run))
-        runs = repeat(functools.partial(turn, own, cases), runs)
-    return rows._replace(run=jax.tree.map(lambda x, y: x.at[chosen].set(y), rows.run, runs))
+        later = repeat(functools.partial(turn, own, cases), runs)
+    return rows._replace(run=jax.tree.map(lambda x, y: x.at[chosen].set(y), rows.run, later))
 
 
 @functools.cache

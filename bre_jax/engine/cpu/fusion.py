@@ -61,6 +61,7 @@ def depending_on(reads: list[Array], results: list[Array]) -> list[Array]:
     """The same results, with a use of each read that only the last stage of XLA sees through.
 
     An earlier one folds the likes of `where(False, x, y)`, and then refuses the unused operand.
+    It would see through this too if the last axis had one element.
     """
     first, sums = results[0], dict[Any, Array]()
     for x in reads:

@@ -17,8 +17,13 @@ Repeat = Callable[[Callable[[Run], Run], Run], Run]
 
 def turn_pages(
     repeat: Repeat, simulator: Callable[[Any], Simulator], own: Any, cases: Case, runs: Run
-) -> Run:
-    """The same as `repeat(vmap(turn_page), runs)`, where a lane's simulator comes from `own`."""
+) -> Run | None:
+    """The same as `repeat(vmap(turn_page), runs)`, where a lane's simulator comes from `own`.
+
+    It is None for one lane, which `fusion` cannot take, and for code that prints or calls back.
+    """
+    if len(runs.page) == 1:
+        return None
 
     def tick(fixed: Any, run: Run, noise: Any) -> Run:
         return simulator(fixed[0]).tick(fixed[1], run, noise)
@@ -35,6 +40,8 @@ def turn_pages(
     ticks = len(jax.tree.leaves(page)[0])
     ticking = jax.make_jaxpr(tick)(one_lane((own, cases)), like, one_lane(page))
     closing = jax.make_jaxpr(close)(one_lane(own), like, (like.status, like.pulls))
+    if ticking.effects or closing.effects:
+        return None
     layout = layout_for(ticking, len(runs.page))
     tick_all, close_all = stepper(layout, ticking, (own, cases)), stepper(layout, closing, own)
 

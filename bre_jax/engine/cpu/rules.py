@@ -1,5 +1,6 @@
 """What JAX's common primitives do to cells. A rule returns None for a case that it cannot do."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from bre_jax.engine.cpu.cells import Layout, Value, grid_of
+from bre_jax.engine.cpu.cells import Layout, Shape, Value, grid_of
 from bre_jax.engine.cpu.graph import Kind, Node
 
 ELEMENTWISE = {
@@ -39,8 +40,18 @@ class Rules:
         self._layout = layout
         self._made: dict[Any, Node] = {}
 
-    def apply(self, equation: Any, inputs: list[Value]) -> np.ndarray | None:
-        """The cells of the equation's result. Work that all lanes share is left whole."""
+    def apply(self, equation: Any, inputs: list[Value]) -> list[Any]:
+        """The cells of each of the equation's results, or None for each."""
+        results = len(equation.outvars)
+        if equation.primitive.name == "unstack":
+            cells = self._to_cut(inputs[0], equation.outvars[0].aval.shape)
+            if cells is not None:
+                axis = equation.params["axis"]
+                return [each.squeeze(axis) for each in np.split(cells, results, axis)]
+        return [self._one_result(equation, inputs)] if results == 1 else [None] * results
+
+    def _one_result(self, equation: Any, inputs: list[Value]) -> np.ndarray | None:
+        """Arithmetic that all lanes share is left whole."""
         name, params, aval = equation.primitive.name, equation.params, equation.outvars[0].aval
         laned = any(value.laned for value in inputs)
         if name == "iota":
@@ -70,12 +81,12 @@ class Rules:
             return np.broadcast_to(placed, layout.grid(new))
         if name == "transpose":
             return layout.cells(inputs[0]).transpose(params["permutation"])
-        if any(layout.row(value.aval.shape)[0] != layout.row(new)[0] for value in inputs):
-            return None  # a row would be cut or joined
-        if name == "slice":
+        if name == "slice" and (cells := self._to_cut(inputs[0], new)) is not None:
             strides = params["strides"] or [1] * len(old)
             slices = map(slice, params["start_indices"], params["limit_indices"], strides)
-            return grid_of(layout.cells(inputs[0])[tuple(slices)], layout.grid(new))
+            return grid_of(cells[tuple(slices)], layout.grid(new))
+        if any(layout.row(value.aval.shape)[0] != layout.row(new)[0] for value in inputs):
+            return None  # rows would be cut or joined
         if name == "concatenate":
             return np.concatenate(list(map(layout.cells, inputs)), params["dimension"])
         if name == "stack" and len(inputs) < layout.long:
@@ -84,6 +95,16 @@ class Rules:
         if is_reshape and layout.row(old) == layout.row(new):
             return layout.cells(inputs[0]).reshape(layout.grid(new))
         return None
+
+    def _to_cut(self, value: Value, shape: Shape) -> np.ndarray | None:
+        """The cells from which to take a part of this shape. A short row may be taken apart."""
+        old, new = self._layout.row(value.aval.shape)[0], self._layout.row(shape)[0]
+        if old == new:
+            return self._layout.cells(value)
+        if new or value.aval.size > _LARGE:
+            return None
+        finer = dataclasses.replace(self._layout, long=old + 1)
+        return finer.cells(Value(value.aval, value.laned, self._layout.whole(value)))
 
     def _iota(self, aval: Any, axis: int) -> np.ndarray:
         size, grid = aval.shape[axis], self._layout.grid(aval.shape)

@@ -73,8 +73,9 @@ def unroll(layout: Layout, program: Any, inputs: list[Value]) -> list[Value]:
 
         laned = any(value.laned for value in inputs)
         results = [Value(variable.aval, laned) for variable in equation.outvars]
-        if len(results) == 1 and all(layout.has_cells(value.aval) for value in inputs + results):
-            results[0].cells = rules.apply(equation, inputs)
+        if all(layout.has_cells(value.aval) for value in inputs + results):
+            for value, cells in zip(results, rules.apply(equation, inputs), strict=True):
+                value.cells = cells
         # What the lanes share always has a whole form, for the operations that have no rule.
         if not laned or all(value.cells is None for value in results):
             whole = layout.mapped(bind, inputs)
