@@ -16,7 +16,7 @@ from bre_jax.engine.cpu.step import join, one_lane, split, stepper
 from bre_jax.numerics import pick
 from tests.statistics import assert_same_runs
 
-pytestmark = pytest.mark.skipif(not fusion.IS_TESTED, reason="this jax uses vmap on a CPU too")
+pytestmark = pytest.mark.skipif(not fusion.ENABLED, reason="this jax uses vmap on a CPU too")
 
 LANES = 6
 
@@ -105,7 +105,7 @@ def test_results_that_turn_out_to_be_unused(devices):
 def test_the_path_of_a_gpu_gives_the_same_runs(monkeypatch, problem, algorithm):
     arguments = bre.load_problem(problem), bre.load_algorithm(algorithm, epsilon=0.1), 100
     unrolled = bre.simulate(*arguments, max_pulls=2000)
-    monkeypatch.setattr(fusion, "IS_TESTED", False)
+    monkeypatch.setattr(fusion, "ENABLED", False)
     assert_same_runs(unrolled, bre.simulate(*arguments, max_pulls=2000))
 
 

@@ -44,7 +44,7 @@ class Lanes:
         self.compile_seconds = 0.0
         self._own, self._dtype = batch.own, dtype
         self._mesh = Mesh(np.array(devices), ("lanes",))
-        self._unrolled = devices[0].platform == "cpu" and fusion.IS_TESTED
+        self._unrolled = devices[0].platform == "cpu" and fusion.ENABLED
         self._programs: dict[Any, Any] = {}
         with precision(dtype), self._compiling():
             self._common = jax.device_put(batch.common, NamedSharding(self._mesh, PartitionSpec()))

@@ -15,6 +15,7 @@ from bre_jax.engine.lanes import Row, first_row
 
 RUNS_PER_LANE = 4  # held on a device, of which one is at work
 
+_WINDOWS_BYTES = 2**34  # assumed, since Python cannot ask there
 _CPU_CACHE_BYTES = 2**20  # for one core's lanes
 _CPU_LANES = 248  # not 256: rows a power of two apart evict each other from the cache
 _ACCELERATOR_LANES = 2**17
@@ -58,6 +59,8 @@ def check_host_memory(size: int, what: str, advice: str) -> None:
 
 
 def host_memory() -> int:
+    if not hasattr(os, "sysconf"):
+        return _WINDOWS_BYTES
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 

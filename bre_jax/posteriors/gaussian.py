@@ -150,9 +150,8 @@ def gaussian_posterior(model: Model) -> Gaussian:
     if span is None:
         strength = jnp.zeros_like(root) if prior is None else (noise / root) ** 2
         return IndependentGaussian(*fields, {}, strength)._compensated("mean", "information")
-    return LinearGaussian(*fields, {}, model.has_duplicates)._compensated(
-        "mean", "root", "information"
-    )
+    linear = LinearGaussian(*fields, {}, model.has_duplicates)
+    return linear._compensated("mean", "root", "information")
 
 
 def _log1p(x: Array) -> Array:

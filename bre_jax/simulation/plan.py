@@ -19,6 +19,7 @@ from bre_jax.engine.sizing import lanes_per_device
 from bre_jax.numerics import beats
 from bre_jax.problems.problem import About, Problem
 
+DEFAULT_RUNS = 1000
 DTYPES = ("auto", "float32", "float64")
 
 
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
 def make_plan(
     problem: Any,
     algorithm: Algorithm,
-    runs: int = 1000,
+    runs: int = DEFAULT_RUNS,
     seed: int = 0,
     max_pulls: int = DEFAULT_MAX_PULLS,
     dtype: Any = "auto",

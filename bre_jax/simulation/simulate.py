@@ -11,7 +11,7 @@ from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Status
 from bre_jax.engine.sizing import check_host_memory, nbytes
 from bre_jax.problems.problem import Problem
-from bre_jax.simulation.plan import Plan, make_plan
+from bre_jax.simulation.plan import DEFAULT_RUNS, Plan, make_plan
 from bre_jax.simulation.progress import progress_bar
 from bre_jax.simulation.results import Results
 from bre_jax.simulation.stream import Stream, results_of
@@ -38,7 +38,7 @@ def simulate(
 def simulate(
     problem: ProblemLike | Sequence[ProblemLike],
     algorithm: Algorithm,
-    runs: int = 1000,
+    runs: int = DEFAULT_RUNS,
     seed: int = 0,
     *,
     max_pulls: int = DEFAULT_MAX_PULLS,

@@ -6,6 +6,7 @@ looks for one. Most of what is here keeps it from looking; `tests/test_cpu.py` h
 """
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,9 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-IS_TESTED = jax.__version_info__ < (0, 13)  # an abort cannot be caught, so there is no trying
+# An abort cannot be caught, so there is no trying these kernels out on another release.
+IS_TESTED = (0, 10, 2) <= jax.__version_info__ < (0, 13)
+ENABLED = IS_TESTED and os.environ.get("BRE_JAX_CPU_KERNELS") != "0"
 MOST_OPERATIONS = 1950  # at 2,000 XLA cuts a fusion into functions, which need layouts
 
 # A program with these kernels must be compiled with these options.
@@ -26,6 +29,7 @@ COMPILER_OPTIONS = {
     "xla_disable_hlo_passes": "small-while-loop-hoisting,tree_reduction_rewriter",
     "xla_cpu_experimental_ynn_fusion_type": "",  # and so does handing them to YNNPACK
 }
+
 _fused = core.Primitive("fused")
 _fused.multiple_results = True
 _fused.def_abstract_eval(lambda *_, function, results: results)
