@@ -112,7 +112,7 @@ def test_the_path_of_a_gpu_gives_the_same_runs(monkeypatch, problem, algorithm):
 @pytest.mark.parametrize("runs", [1, 2])
 def test_the_fewest_lanes_on_a_tick_that_mostly_folds_away(runs):
     problem = bre.gaussian_problem([0, 2], k=2)
-    results = bre.simulate(problem, bre.lingape(batch=2), runs, devices=1)
+    results = bre.simulate(problem, bre.lingape(), runs, devices=1)
     assert results.correct.tolist() == [True] * runs
 
 

@@ -20,7 +20,8 @@ def turn_pages(
 ) -> Run | None:
     """The same as `repeat(vmap(turn_page), runs)`, where a lane's simulator comes from `own`.
 
-    It is None for one lane, which `fusion` cannot take, and for code that prints or calls back.
+    It is None for one lane, which `fusion` cannot take; for code that prints or calls back; and
+    where there is nothing to gain.
     """
     if len(runs.page) == 1:
         return None
@@ -40,9 +41,9 @@ def turn_pages(
     ticks = len(jax.tree.leaves(page)[0])
     ticking = jax.make_jaxpr(tick)(one_lane((own, cases)), like, one_lane(page))
     closing = jax.make_jaxpr(close)(one_lane(own), like, (like.status, like.pulls))
-    if ticking.effects or closing.effects:
-        return None
     layout = layout_for(ticking, len(runs.page))
+    if layout is None or ticking.effects or closing.effects:
+        return None
     tick_all, close_all = stepper(layout, ticking, (own, cases)), stepper(layout, closing, own)
 
     def by_tick(block: Array) -> Array:

@@ -26,6 +26,10 @@ REDUCTIONS = {
     "reduce_or": lax.bitwise_or,
     "reduce_sum": lax.add,
 }
+REARRANGING = {
+    *("broadcast_in_dim", "concatenate", "reshape", "slice", "squeeze"),
+    *("stack", "transpose", "unstack"),
+}
 _IGNORING_NAN: dict[Any, Any] = {
     lax.max: lambda x, y: lax.select(x > y, x, y),
     lax.min: lambda x, y: lax.select(x < y, x, y),

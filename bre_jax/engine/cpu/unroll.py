@@ -11,15 +11,23 @@ from jax.extend import core
 
 from bre_jax.engine.cpu.cells import Layout, Shape, Value, grid_of
 from bre_jax.engine.cpu.graph import Kind, Node
-from bre_jax.engine.cpu.rules import ELEMENTWISE, REDUCTIONS, Rules
+from bre_jax.engine.cpu.rules import ELEMENTWISE, REARRANGING, REDUCTIONS, Rules
 
 _MOST_CELLS = 3000  # computed in a step; more take too long to compile
+_MOVE_COST = 3  # in cells, of moving one into or out of a whole array
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
-def layout_for(program: Any, lanes: int) -> Layout:
-    """The layout that takes the most axes apart and still compiles in a few seconds."""
-    shapes = list(_computed_shapes(program.jaxpr))
+def layout_for(program: Any, lanes: int) -> Layout | None:
+    """The layout that takes the most axes apart and still compiles in a few seconds.
+
+    It is None if most of the work is in loops, which stay whole, as the slots of a batch are.
+    """
+    equations = list(_flattened(program.jaxpr))
+    if sum(map(_inner_equations, equations)) > len(equations):
+        return None
+    shapes = [shape for equation in equations for shape in _costly_shapes(equation)]
+    shapes += _MOVE_COST * [aval.shape for aval in program.out_avals]
     sizes = {size for shape in shapes for size in shape if size > 1}
     for long in sorted(sizes | {2, math.inf}, reverse=True):
         layout = Layout(lanes, long)
@@ -28,13 +36,22 @@ def layout_for(program: Any, lanes: int) -> Layout:
     return layout
 
 
-def _computed_shapes(jaxpr: Any) -> Iterator[Shape]:
+def _flattened(jaxpr: Any) -> Iterator[Any]:
     for equation in jaxpr.eqns:
-        name = equation.primitive.name
-        if name in _CALLS:
-            yield from _computed_shapes(equation.params[_CALLS[name]].jaxpr)
-        elif name in ELEMENTWISE or name in REDUCTIONS or name == "dynamic_slice":
-            yield max((variable.aval.shape for variable in equation.invars), key=math.prod)
+        call = _CALLS.get(equation.primitive.name)
+        yield from _flattened(equation.params[call].jaxpr) if call else [equation]
+
+
+def _inner_equations(equation: Any) -> int:
+    bodies = (x.jaxpr for x in equation.params.values() if isinstance(x, core.ClosedJaxpr))
+    return sum(1 + _inner_equations(inner) for body in bodies for inner in body.eqns)
+
+
+def _costly_shapes(equation: Any) -> list[Shape]:
+    name = equation.primitive.name
+    if name in ELEMENTWISE or name in REDUCTIONS or name == "dynamic_slice":
+        return [max((x.aval.shape for x in equation.invars), key=math.prod)]
+    return [] if name in REARRANGING else _MOVE_COST * [x.aval.shape for x in equation.outvars]
 
 
 def given(array: Any, aval: Any, laned: bool) -> Value:
