@@ -13,6 +13,7 @@ import bre_jax as bre
 from bre_jax.engine.cpu import fusion
 from bre_jax.engine.cpu.cells import Layout
 from bre_jax.engine.cpu.step import join, one_lane, split, stepper
+from bre_jax.engine.cpu.unroll import layout_for
 from bre_jax.numerics import pick
 from tests.statistics import assert_same_runs
 
@@ -107,6 +108,18 @@ def test_the_path_of_a_gpu_gives_the_same_runs(monkeypatch, problem, algorithm):
     unrolled = bre.simulate(*arguments, max_pulls=2000)
     monkeypatch.setattr(fusion, "ENABLED", False)
     assert_same_runs(unrolled, bre.simulate(*arguments, max_pulls=2000))
+
+
+def test_the_layout_follows_the_size_of_the_work():
+    def layout(function, *shape):
+        return layout_for(jax.make_jaxpr(function)(jnp.ones(shape)), LANES)
+
+    def work(x):
+        return jnp.sqrt(x + x.max())
+
+    assert layout(work, 5, 6).long == math.inf
+    assert layout(work, 5, 600).long == 600
+    assert layout(lambda x: lax.map(work, x), 5, 6) is None
 
 
 @pytest.mark.parametrize("runs", [1, 2])
