@@ -114,7 +114,7 @@ class Dueling(Algorithm):
             duels, verdict = self._try(question, posterior, duels, randomness)
             contrast = jnp.where(verdict.challenged | (slots == 1), verdict.contrast, contrast)
             scores = self.selection(task.model, posterior, contrast).astype(contrast.dtype)
-            arm = argmax(jnp.where(starting, _start_scores(posterior, pending), scores))
+            arm = jnp.where(starting, _start_arm(posterior, pending, slots), argmax(scores))
             expected = size.astype(contrast.dtype) * pick(posterior.mean, arm)
             return (posterior.update(arm, expected, size), duels, contrast), (arm, (duels, verdict))
 
@@ -204,12 +204,16 @@ def _best_known(task: Task, posterior: Posterior, ties: Array) -> Array:
     return task.target.best(means, ties)
 
 
-def _start_scores(posterior: Posterior, pending: Array) -> Array:
+def _start_arm(posterior: Posterior, pending: Array, slots: int) -> Array:
     """Goes round the pending arms, those that the posterior is owed first."""
-    scores = -posterior.counts.astype(posterior.mean.dtype)
-    if posterior.owed is not None:
-        scores = jnp.where(posterior.owed, 1, scores)
-    return jnp.where(pending, scores, -jnp.inf)
+    arms, counts = len(pending), posterior.counts
+    if slots > 1:  # the earlier slots have taken their turns
+        pending &= counts == jnp.where(pending, counts, checks.MAX_COUNT).min()
+    order = jnp.arange(arms, dtype=jnp.int32)
+    if posterior.owed is None:
+        return jnp.where(pending, order, arms).min()
+    first = jnp.where(posterior.owed, order, jnp.where(pending, order + arms, 2 * arms)).min()
+    return jnp.where(first < arms, first, first - arms)
 
 
 def _scan(step: Callable[[Any, Any], Any], carry: Any, slots: Any) -> Any:

@@ -40,6 +40,9 @@ def execute(options: argparse.Namespace) -> None:
         with writing(f"--plot {options.plot}"), replacing(options.plot) as file:
             figure.savefig(file, format=options.plot.suffix[1:].lower(), dpi=150)
 
+    if options.cell and options.out is None:  # the sweep's own files stay about all its cells
+        show(found, options.json)
+        return
     folder = options.out or options.folder
     try:
         show(found, options.json)

@@ -17,7 +17,7 @@ RUNS_PER_LANE = 4  # held on a device, of which one is at work
 
 _WINDOWS_BYTES = 2**34  # assumed, since Python cannot ask there
 _CPU_CACHE_BYTES = 2**20  # for one core's lanes
-_CPU_LANES = 248  # not 256: rows a power of two apart evict each other from the cache
+_CPU_LANES = 184  # no power of two: arrays that far apart evict each other from the cache
 _ACCELERATOR_LANES = 2**17
 _ACCELERATOR_SHARE = 1 / 4  # of its memory, which leaves room for what the estimate misses
 

@@ -120,8 +120,7 @@ class LinearGaussian(Gaussian):
         return cover.gain(self.root, index)
 
     def _moments(self, arm: Array) -> tuple[Array, Array]:
-        column = pick(self.root, arm)
-        return (column**2).sum(), self.spread(column)
+        return pick(self.variance, arm), self.spread(pick(self.root, arm))
 
     def _shrunk(self, arm: Array, covariance: Array, weight: Array, growth: Array) -> Self:
         step = pick(self.root, arm) * (-weight / (growth + jnp.sqrt(growth)))

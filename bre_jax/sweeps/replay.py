@@ -67,7 +67,7 @@ def find_cell(store: Store, only: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         " ".join([cell[:6], *(f"{label}={spell(entry['labels'][label])}" for label in labels)])
         for cell, entry in list(cells.items())[:_LISTED_CELLS]
     ]
-    more = "; ... (report.csv has them all)" if len(cells) > len(listed) else ""
+    more = "; ... (a report lists them all)" if len(cells) > len(listed) else ""
     raise InputError(
         f"say which of {len(cells):,} cells, with --cell ID or --cell LABEL=VALUE: "
         f"{'; '.join(listed)}{more}"
