@@ -67,6 +67,13 @@ def test_tables_mark_limits_and_keep_text_as_text(command, folder, tmp_path):
     assert "PARTIAL" in latex
 
 
+def test_a_report_on_some_cells_leaves_the_sweeps_own_files_whole(command, folder):
+    command("report", folder)
+    cells = bre.report(folder).cells
+    assert command("report", folder, "--cell", cells[0]["cell"])[0] == 0
+    assert len(pd.read_csv(folder / "report.csv")) == len(cells) > 1
+
+
 def test_the_plot_shows_pulls_errors_and_cut_offs(command, folder, tmp_path):
     found = bre.report(folder, problem=NAME)
     cells = found.cells[::-1]

@@ -23,11 +23,15 @@ IS_TESTED = (0, 10, 2) <= jax.__version_info__ < (0, 13)
 ENABLED = IS_TESTED and os.environ.get("BRE_JAX_CPU_KERNELS") != "0"
 MOST_OPERATIONS = 1950  # at 2,000 XLA cuts a fusion into functions, which need layouts
 
+_UNWANTED_PASSES = (
+    "small-while-loop-hoisting",  # hands small loops to an emitter that needs layouts
+    "tree_reduction_rewriter",  # slows long sums, and so does handing them to YNNPACK
+    "cpu-parallel-task-assigner",  # spreads a kernel over cores that other devices are using
+)
 # A program with these kernels must be compiled with these options.
 COMPILER_OPTIONS = {
-    # The first hands small loops to an emitter that needs layouts. The second slows long sums.
-    "xla_disable_hlo_passes": "small-while-loop-hoisting,tree_reduction_rewriter",
-    "xla_cpu_experimental_ynn_fusion_type": "",  # and so does handing them to YNNPACK
+    "xla_disable_hlo_passes": ",".join(_UNWANTED_PASSES),
+    "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
 _fused = core.Primitive("fused")
