@@ -1,4 +1,4 @@
-"""How the command grows with cores, runs and arms, and how soon it starts. Linux; 8 minutes.
+"""How the command grows with cores, runs and arms, and how soon it starts. Linux; 15 minutes.
 
 Every figure comes from a process of its own, whose peak memory is the kernel's count.
 """
@@ -83,8 +83,8 @@ def start(_):
 
 
 def cores(_):
-    for arguments in [("synthetic1:n=5", "--runs", 3000), (SMALL, "--runs", 200_000)]:
-        one, two = (run(*arguments, cores=CORES[:count]) for count in (1, 2))
+    for problem, runs in [("synthetic1:n=5", 10_000), ("synthetic1:n=5", 3000), (SMALL, 200_000)]:
+        one, two = (run(problem, "--runs", runs, cores=CORES[:count]) for count in (1, 2))
         print(f"  two cores give {one.seconds / two.seconds:.2f}x one")
 
 
