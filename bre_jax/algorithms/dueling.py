@@ -153,20 +153,17 @@ class Dueling(Algorithm):
         return jnp.where(state.stopped, state.leader, _best_known(task, posterior, state.ties))
 
     def standing(self, task: Task, state: DuelingState, key: Array) -> tuple[Array, Array]:
-        posterior, epsilon = (
-            state.posterior.centred(task.target),
-            self._question(task, state).epsilon,
-        )
+        posterior = state.posterior.centred(task.target)
         leader = _best_known(task, posterior, state.ties)
         if task.target.is_trivial(task.model.arms):
             return leader, jnp.asarray(jnp.inf)
+        epsilon = self._question(task, state).epsilon
         cover = task.target.cover(leader, posterior.mean, epsilon, tight=True)
-        gaps, variances = (
-            cover.margin - cover.gains(posterior.mean),
-            posterior.gain_variances(cover),
-        )
+        gaps = cover.margin - cover.gains(posterior.mean)
+        variances = posterior.gain_variances(cover)
         evidence = jnp.where(cover.valid & (variances > 0), gaps**2 / variances / 2, jnp.inf).min()
-        return leader, evidence if posterior.owed is None else evidence * ~posterior.owed.any()
+        starting = posterior.owed is not None and posterior.owed.any()
+        return leader, jnp.where(starting, 0, evidence)
 
     @property
     def _duels(self) -> tuple[Duel, ...]:
