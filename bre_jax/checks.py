@@ -50,10 +50,11 @@ def require(name: str, value: Any, holds: Callable[[Any], Any], wanted: str) -> 
     if is_traced(value):
         return
     array = np.asarray(value)
-    bad = np.argwhere(~np.asarray(holds(array)))
-    if len(bad):
-        place = f"{name}{bad[0].tolist()}" if array.ndim else name
-        raise InputError(f"{place} must be {wanted}, but is {array[tuple(bad[0])]:g}")
+    is_good = np.asarray(holds(array))
+    if not is_good.all():
+        first = np.argwhere(~is_good)[0]
+        place = f"{name}{first.tolist()}" if array.ndim else name
+        raise InputError(f"{place} must be {wanted}, but is {array[tuple(first)]:g}")
 
 
 def number(name: str, value: Any, holds: Callable[[Any], Any], wanted: str) -> Any:

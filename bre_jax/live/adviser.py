@@ -43,7 +43,7 @@ class Adviser(Algorithm):
 
     def propose(self, task: Task, state: Record, noise: Array) -> tuple[Record, Request]:
         arms = jnp.arange(task.model.arms, dtype=jnp.int32)
-        return state, Request(arms, self._plan(task, state, noise), self.judged(task, state).stop)
+        return state, Request(arms, self.plan(task, state, noise), self.judged(task, state).stop)
 
     def tell(self, task: Task, state: Record, request: Request, rewards: Array) -> Record:
         means = jnp.where(request.counts > 0, rewards, 0)
@@ -53,7 +53,7 @@ class Adviser(Algorithm):
         return self.judged(task, state).leader
 
     def judged(self, task: Task, record: Record) -> Standing:
-        question = self._question(task, record)
+        question = self.question(task, record)
         return standing(question, record, *self.estimates(task, record))
 
     def estimates(self, task: Task, record: Record) -> tuple[Posterior, Noise | None]:
@@ -64,13 +64,13 @@ class Adviser(Algorithm):
         variance = jnp.where(noise.variance > 0, noise.variance, guess)
         return belief(task.model, record, variance), noise
 
-    def _question(self, task: Task, record: Record) -> Question:
+    def question(self, task: Task, record: Record) -> Question:
         delta, epsilon = cast_floats((self.delta, self.epsilon), record.means.dtype)
         return Question(task.target, delta, epsilon, None, model=task.model)
 
-    def _plan(self, task: Task, record: Record, key: Array) -> Array:
+    def plan(self, task: Task, record: Record, key: Array) -> Array:
         """Each turn goes as if the pulls before it had returned what is expected of them."""
-        model, question, variance = task.model, self._question(task, record), None
+        model, question, variance = task.model, self.question(task, record), None
         if not self.knows_noise:
             # Halfway to the typical one, or an arm that has been calm by chance would be starved.
             noise = estimated_noise(model, record)

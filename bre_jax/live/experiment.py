@@ -17,6 +17,7 @@ from bre_jax.engine.run import as_key, seed_words
 from bre_jax.live.advice import Advice, Belief
 from bre_jax.live.adviser import Adviser
 from bre_jax.live.record import Record, is_unknown
+from bre_jax.live.rule import standing
 from bre_jax.numerics import cast_floats
 from bre_jax.problems.families import FAMILIES
 from bre_jax.problems.model import make_model
@@ -109,7 +110,7 @@ class Experiment:
         batch = self._with_room(checks.count("batch", batch, most=MAX_BATCH))
         with precision("float64"):
             found = _look(self._structure, self._leaves, self._record, self._seed, np.int32(batch))
-        counts, judged, posterior, noise = jax.device_get(found)
+        counts, judged, posterior, noise = jax.tree.map(np.asarray, found)
         allocation = {self.arms[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
         seen = self._record, judged, posterior, noise
         setting = self.arms, self._task, self._adviser, self.about, self._signed
@@ -160,7 +161,8 @@ def _task(names: tuple[Any, ...], family: str, features: Any, noise: Any, k: int
 def _look(structure: Any, leaves: list[Array], record: Record, seed: Array, batch: Array) -> Any:
     adviser, task = jax.tree.unflatten(structure, leaves)
     key = jax.random.fold_in(as_key(seed), record.counts.sum() + record.pending.sum())
-    _, request = adviser.replace(batch=batch).propose(task, record, key)
+    counts = adviser.replace(batch=batch).plan(task, record, key)
     posterior, noise = adviser.estimates(task, record)
     seen = posterior.mean, posterior.root, is_unknown(task.model, record)
-    return request.counts, adviser.judged(task, record), Belief(*seen), noise
+    judged = standing(adviser.question(task, record), record, posterior, noise)
+    return counts, judged, Belief(*seen), noise
