@@ -9,9 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bre_jax.errors import InputError as InputError
+from bre_jax.errors import InputError
 
 MAX_COUNT = 2**31 - 1  # pulls and runs are counted in 32 bits on every device
+
+# What `require` and `number` are most often asked: a test, and its words.
+POSITIVE = (lambda x: x > 0), "positive"
+NOT_NEGATIVE = (lambda x: x >= 0), "at least 0"
+FRACTION = (lambda x: (x > 0) & (x < 1)), "between 0 and 1"
+WHOLE = (lambda x: (x >= 0) & (x % 1 == 0)), "a count"
 
 
 def is_traced(*values: Any) -> bool:

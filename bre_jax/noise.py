@@ -1,4 +1,4 @@
-"""Blocks of random numbers for the inner loop.
+"""Keys, and blocks of random numbers for the inner loop.
 
 The bits are those of `jax.random.bits`. JAX's CPU version of the hash is a rolled loop; this one
 fuses into a single vectorised pass. Each number takes 32 bits whatever the dtype, so float32 and
@@ -13,14 +13,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from bre_jax import checks
+
 Shape = tuple[int, ...]
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
+def seed_words(seed: int) -> np.ndarray:
+    """A seed as the two words of a key. Without x64, `jax.random.key` would drop the upper one."""
+    return np.array(divmod(checks.count("seed", seed, least=0, most=2**64 - 1), 2**32), np.uint32)
+
+
+def as_key(words: Any) -> Array:
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def as_threefry(key: Array) -> Array:
     """Any kind of key as a Threefry key, whose stream is the same under `vmap` as alone."""
-    return jax.random.wrap_key_data(jax.random.key_data(key)[-2:], impl="threefry2x32")
+    return as_key(jax.random.key_data(key)[-2:])
 
 
 def bits(key: Array, shape: Shape, stream: int = 0) -> Array:
@@ -33,7 +44,7 @@ def bits(key: Array, shape: Shape, stream: int = 0) -> Array:
 def fold_in(key: Array, number: Any) -> Array:
     """`jax.random.fold_in` for a Threefry key, without its loop."""
     words = _threefry(key, 0, jnp.asarray(number).astype(jnp.uint32))
-    return jax.random.wrap_key_data(jnp.stack(words), impl="threefry2x32")
+    return as_key(jnp.stack(words))
 
 
 def _threefry(key: Array, high: int, low: Array) -> tuple[Array, Array]:

@@ -1,8 +1,9 @@
-"""Array helpers that keep a run's choices independent of round-off."""
+"""Precision, and array helpers that keep a run's choices independent of round-off."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -109,3 +110,10 @@ def cast_floats(tree: Any, dtype: Any) -> Any:
         return jnp.asarray(leaf, dtype if is_float else None)
 
     return jax.tree.map(cast, tree)
+
+
+@contextlib.contextmanager
+def precision(dtype: str) -> Iterator[None]:
+    """JAX's settings for a simulation. A GPU or TPU would otherwise round float32 products."""
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import bre_jax as bre
-from bre_jax.algorithms.presets import ALGORITHMS
+from bre_jax.algorithms import presets
 from bre_jax.bounds.lower import Bound
 from bre_jax.engine.run import Outcome
 from bre_jax.live.advice import Advice
@@ -20,14 +20,16 @@ from bre_jax.sweeps.report import Report
 PAGE = Path(__file__).with_suffix(".md")
 INTRO = """# API reference
 
-These are all the public names, with the methods that are public. Later releases keep them working.
-Anything else, submodules included, may change. `docs/api.py` writes this page from docstrings."""
+These are all the public names, with their public arguments, attributes and methods. Later releases
+keep them working. Anything else may change. `docs/api.py` writes this page from docstrings."""
 
 SECTIONS = {
     "Problems": """linear_problem gaussian_problem bernoulli_problem independent_problem
         resampled_problem general_problem r6a_problem load_problem Problem TopK shortest_path
         spanning_tree maximin""",
-    "Algorithms": " ".join(["load_algorithm", *sorted(x.__name__ for x in ALGORITHMS.values())]),
+    "Algorithms": " ".join(
+        ["load_algorithm", *sorted(x.__name__ for x in presets.ALGORITHMS.values())]
+    ),
     "Simulation": """simulate Results Interrupted plot_runs compare Comparison run_one Outcome
         Status run_key trace_run Trace sweep report Report replay Replay""",
     "Live experiments": "Experiment load_experiment Advice",
@@ -37,15 +39,16 @@ SECTIONS = {
     "Parts": """Algorithm Request static check_algorithm Dueling Resample Gap initial_posterior
         Posterior Variational monte_carlo_check InputError""",
 }
+SHARED = {"Problems": constructors, "Algorithms": presets}
 RETURNED = {
     x.__name__: x for x in (Advice, Bound, Comparison, Outcome, Posterior, Replay, Report, Trace)
 }
 MEMBERS = {
     "Problem": "asking task replace",
-    "Results": "summary to_frame lower_bound partial",
+    "Results": "summary to_frame plot lower_bound partial",
     "Comparison": "summary plot",
     "Trace": "to_frame plot",
-    "Report": "to_frame arm_pulls to_latex plot",
+    "Report": "summary to_frame arm_pulls to_latex plot",
     "Replay": "matches",
     "Experiment": "tell begin ask",
     "Advice": "stop recommend guarantee probability_good arms summary plot",
@@ -53,12 +56,15 @@ MEMBERS = {
         guarantee with_strictness replace""",
     "Posterior": "update sample variance covariance",
 }
+HIDDEN = {"self", "link", "stops"}  # the package sets these itself
 NOT_CALLED = {"Problem", "Results", "Interrupted", "Status", "InputError", *RETURNED}
 
 
 def signature(function):
     found = inspect.signature(function)
-    kept = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    kept = [
+        p.replace(annotation=p.empty) for p in found.parameters.values() if p.name not in HIDDEN
+    ]
     return str(inspect.Signature(kept))
 
 
@@ -85,8 +91,7 @@ def page():
     parts = [INTRO]
     for heading, names in SECTIONS.items():
         parts.append(f"## {heading}")
-        if heading == "Problems":
-            parts.append(prose(constructors.__doc__))
+        parts += [prose(SHARED[heading].__doc__)] if heading in SHARED else []
         parts += [part for name in names.split() for part in entry(name)]
     return "\n\n".join(parts) + "\n"
 

@@ -76,7 +76,7 @@ def test_bad_input(act, cause):
 def test_the_plots_show_the_results():
     algorithm = bre.sequential_halving(budget=30)
     results = bre.simulate(TWO_ARMS, algorithm, 4000)
-    times, shares = bre.plot_runs(results).axes
+    times, shares = results.plot().axes
     heights, edges, _ = times.patches[0].get_data()
     assert (heights.tolist(), edges.tolist()) == ([1], [30, 31])
     assert [bar.get_width() for bar in shares.patches] == [0.5, 0.5]

@@ -91,7 +91,7 @@ def test_toml_examples():
 @pytest.mark.usefixtures("users_files")
 def test_the_grid_of_tables():
     Path("grid.toml").write_text(blocks("docs/sweeps.md", "toml")[1] + "runs = 2\nmax_pulls = 99\n")
-    assert len(bre.sweep("grid.toml", "results").cells) == 4
+    assert len(bre.sweep("grid.toml", "results").summary()) == 4
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -3,7 +3,9 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 import bre_jax as bre
 
@@ -114,6 +116,28 @@ def test_it_says_which_arms_it_waits_for(ask):
     assert "has both 'NA' and 'na'" in err
 
 
+def test_a_last_row_that_may_be_a_note_gets_a_warning(ask):
+    warning = "row 8 holds only 'Exported in May'"
+    assert warning in ask(CLEAN + "Exported in May\n", REWARDS, raw=True)[2]
+    assert "warning" not in ask(CLEAN + "007,\n", REWARDS, raw=True)[2]
+    assert "warning" not in ask(CLEAN + "new,\n", REWARDS, "design\nnew\n", raw=True)[2]
+
+
+def test_parquet_gives_the_same_advice(ask):
+    wanted = ask(CLEAN, REWARDS) | {"problem": "t.parquet"}
+    rewards = [1.5, 2.25, 1.75, 3.5, None, 2.5]
+    pd.DataFrame({"design": ["NA", "007"] * 3, "yield": rewards}).to_parquet("t.parquet")
+    assert bre.load_experiment("t.parquet", arm="design", reward="yield").ask().summary() == wanted
+
+
+def test_the_best_two_stop_by_the_gap_to_the_third(ask):
+    text = "variant,clicks,views\nA,200,1000\nB,{},1000\nC,201,1000\n"
+    clear, close = (ask(text.format(clicks), f"{COUNTS} --k 2") for clicks in (100, 190))
+    assert (clear["stop"], clear["recommend"], close["stop"]) == (True, ["A", "C"], False)
+    g = stats.chi2_contingency([[100, 900], [200, 800]], False, "log-likelihood").statistic
+    assert clear["evidence"] == pytest.approx(g / 2, rel=1e-4)
+
+
 @pytest.mark.slow
 def test_a_logistic_fit_knows_nothing_of_what_it_has_not_seen(ask):
     found = ask("x,y\n1,1\n1,0\n1,0\n", "--features x --reward y", "x\n2\n3\n")
@@ -146,6 +170,7 @@ def test_each_group_gets_its_own_advice(ask):
         ("variant,clicks,views\nA,5,4\nB,1,4\n", COUNTS, None, "more than the trials"),
         ("variant,clicks,views\nA,5,\nB,1,4\n", COUNTS, None, "row 2, column 'views'"),
         (CLEAN, f"{REWARDS} --batch 0", None, "batch"),
+        (CLEAN, f"{REWARDS} --delta 5", None, "error: delta must be"),
         (CLEAN, f"{REWARDS} --plot p.gif", None, "--plot"),
     ],
 )

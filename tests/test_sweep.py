@@ -42,12 +42,12 @@ def out(tmp_path):
 
 def assert_same(folder, whole):
     pd.testing.assert_frame_equal(rows(folder), rows(whole))
-    assert figures(bre.report(folder).cells) == figures(bre.report(whole).cells)
+    assert figures(bre.report(folder).summary()) == figures(bre.report(whole).summary())
 
 
 def test_a_sweep_stores_what_simulate_returns(whole):
     frame, arms = rows(whole), pd.read_csv(whole / "arm_pulls.csv")
-    for delta, cell in zip(GRID["delta"], bre.report(whole).cells, strict=True):
+    for delta, cell in zip(GRID["delta"], bre.report(whole).summary(), strict=True):
         results = bre.simulate(bre.load_problem(EASY), bre.bre_g(delta), 200, lanes=8)
         expected, summary = results.to_frame(), results.summary()
         del summary["lower_bound"]
@@ -77,11 +77,11 @@ def test_only_what_is_new_is_computed(whole, out, made):
     bre.sweep(GRID, out)
     assert_same(out, whole)
     fewer = bre.sweep(GRID | {"runs": 50}, out)
-    assert [(cell["runs"], cell["partial"]) for cell in fewer.cells] == [(200, False)] * 2
+    assert [(cell["runs"], cell["partial"]) for cell in fewer.summary()] == [(200, False)] * 2
 
     # An algorithm with a delta of its own is one cell, whatever the axis says.
     added = bre.sweep(GRID | {"algorithms": ["bre-g", "bre-g:delta=0.2"]}, out)
-    assert [cell["delta"] for cell in added.cells] == [0.3, 0.2, 0.1]
+    assert [cell["delta"] for cell in added.summary()] == [0.3, 0.2, 0.1]
     assert made == [120, 120, 160, 0, 0, 200]
     assert stored(out) == 600
 
@@ -89,9 +89,12 @@ def test_only_what_is_new_is_computed(whole, out, made):
 def test_cells_that_leave_the_grid_stay_until_pruned(whole, out):
     shutil.copytree(whole, out)
     kept = bre.sweep(GRID | {"delta": 0.1}, out)
-    assert [(cell["delta"], cell["in_grid"]) for cell in kept.cells] == [(0.1, True), (0.3, False)]
+    assert [(cell["delta"], cell["in_grid"]) for cell in kept.summary()] == [
+        (0.1, True),
+        (0.3, False),
+    ]
     assert stored(out) == 400
-    assert len(bre.sweep(GRID | {"delta": 0.1}, out, prune=True).cells) == 1
+    assert len(bre.sweep(GRID | {"delta": 0.1}, out, prune=True).summary()) == 1
     assert rows(out).delta.tolist() == [0.1] * 200
 
 
@@ -159,7 +162,7 @@ def test_a_death_at_any_step_of_a_swap_loses_and_mixes_nothing(tmp_path, monkeyp
 def test_shards_add_up_and_resume_under_another_split(whole, out, made):
     part = bre.sweep(GRID, out, shard="1/3")
     assert rows(out).run.tolist() == 2 * list(range(1, 200, 3))
-    assert all(cell["partial"] for cell in part.cells)
+    assert all(cell["partial"] for cell in part.summary())
     bre.sweep(GRID, out, shard=(0, 2))
     bre.sweep(GRID, out, shard=(1, 2))
     assert_same(out, whole)
@@ -329,7 +332,7 @@ def test_distributed_leaves_the_detection_to_jax(command, tmp_path, out, monkeyp
 def test_a_stored_version_1_sweep_opens_and_resumes(out, made, monkeypatch):
     monkeypatch.setattr("bre_jax.engine.run.STREAM_VERSION", 1)
     before = rows(shutil.copytree(VERSION_1, out))
-    (cell,) = bre.report(out).cells
+    (cell,) = bre.report(out).summary()
     assert (cell["problem"], cell["runs"], cell["partial"]) == (EASY, 4, True)
     assert cell["mean_pulls"] == before.pulls.mean() == sum(cell["mean_arm_pulls"])
     bre.sweep(GRID | {"delta": 0.1}, out)

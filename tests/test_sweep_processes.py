@@ -30,7 +30,7 @@ jax.distributed.initialize(
 )
 if jax.process_index() == 1:
     time.sleep(30)
-print([cell["runs"] for cell in bre.sweep(grid, out).cells])
+print([cell["runs"] for cell in bre.sweep(grid, out).summary()])
 """
 
 
@@ -48,7 +48,7 @@ def address():
 
 def assert_undisturbed(out, grid):
     other = out.with_name("undisturbed")
-    assert figures(bre.report(out).cells) == figures(bre.sweep(grid, other).cells)
+    assert figures(bre.report(out).summary()) == figures(bre.sweep(grid, other).summary())
     pd.testing.assert_frame_equal(rows(out), rows(other))
 
 

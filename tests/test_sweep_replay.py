@@ -45,7 +45,7 @@ def test_a_replay_that_ends_otherwise_says_so(command, out, monkeypatch):
 def test_a_replay_needs_one_cell_with_its_inputs(command, out, tmp_path):
     code, _, messages = command("replay", out, "--run", 0)
     assert code == 2
-    for cell in bre.report(out).cells:
+    for cell in bre.report(out).summary():
         assert f"{cell['cell'][:6]} problem={cell['problem']}" in messages
 
     (tmp_path / "p.toml").write_text(PROBLEM.format(0.9))

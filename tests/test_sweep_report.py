@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
 def test_figures_are_those_of_the_rows(command, folder):
     code, text, _ = command("report", folder, "--json")
     cells, frame, table = json.loads(text), rows(folder), pd.read_csv(folder / "report.csv")
-    assert (code, cells) == (0, bre.report(folder).cells)
+    assert (code, cells) == (0, bre.report(folder).summary())
     assert [cell["partial"] for cell in cells] == [False, True, False, True]
     assert cells[0]["errors"] > 0 < cells[0]["cut_off"]
     for cell, (_, line) in zip(cells, table.iterrows(), strict=True):
@@ -57,7 +57,7 @@ def test_figures_are_those_of_the_rows(command, folder):
 
 def test_tables_mark_limits_and_keep_text_as_text(command, folder, tmp_path):
     _, text, _ = command("report", folder, "--out", tmp_path / "paper")
-    latex, mean = (tmp_path / "paper" / "report.tex").read_text(), bre.report(folder).cells[0]
+    latex, mean = (tmp_path / "paper" / "report.tex").read_text(), bre.report(folder).summary()[0]
     assert f"{NAME}, delta 0.3" in text
     assert f">={mean['mean_pulls']:.1f}" in text
     assert text.count("PARTIAL") == text.count(" *67 ") == 2
@@ -69,14 +69,14 @@ def test_tables_mark_limits_and_keep_text_as_text(command, folder, tmp_path):
 
 def test_a_report_on_some_cells_leaves_the_sweeps_own_files_whole(command, folder):
     command("report", folder)
-    cells = bre.report(folder).cells
+    cells = bre.report(folder).summary()
     assert command("report", folder, "--cell", cells[0]["cell"])[0] == 0
     assert len(pd.read_csv(folder / "report.csv")) == len(cells) > 1
 
 
 def test_the_plot_shows_pulls_errors_and_cut_offs(command, folder, tmp_path):
     found = bre.report(folder, problem=NAME)
-    cells = found.cells[::-1]
+    cells = found.summary()[::-1]
     pulls, errors, cut_offs = found.plot().axes
     assert pulls.lines[0].get_xydata().tolist() == [[c["delta"], c["mean_pulls"]] for c in cells]
     assert errors.lines[0].get_ydata().tolist() == [c["errors"] / c["runs"] for c in cells]
@@ -90,10 +90,10 @@ def test_the_plot_shows_pulls_errors_and_cut_offs(command, folder, tmp_path):
 
 
 def test_cells_are_chosen_by_label_or_id(command, folder):
-    first, *_, last = bre.report(folder).cells
+    first, *_, last = bre.report(folder).summary()
     options = "--cell", "delta=0.30", "--cell", f"problem={NAME}", "--json"
     assert json.loads(command("report", folder, *options)[1]) == [first]
-    assert bre.report(folder, cell=last["cell"][:6]).cells == [last]
+    assert bre.report(folder, cell=last["cell"][:6]).summary() == [last]
 
 
 def test_a_sweep_with_no_runs_yet(command, folder, tmp_path):

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax.algorithms.duel import Question, Verdict, require_top_k
+from bre_jax.algorithms.duel import Verdict, require_top_k
 from bre_jax.algorithms.gap import Constants, Gap
-from bre_jax.checks import InputError
+from bre_jax.algorithms.question import Question
+from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, one_hot
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import Kind, exact_posterior
@@ -15,7 +16,7 @@ from bre_jax.problems.model import Model
 from bre_jax.problems.problem import Task
 
 
-class Record(NamedTuple):
+class Incumbent(NamedTuple):
     constants: Constants
     strength: Array  # the prior's precision, summed over the arms
     leader: Array  # (1,) of the round with the smallest bound so far
@@ -45,7 +46,7 @@ class BayesGap(Gap):
         variance = posterior.variance
         strength = jnp.where((variance > 0) & (posterior.owed is None), 1 / variance, 0).sum()
         most = jnp.asarray(jnp.finfo(variance.dtype).max, variance.dtype)
-        return Record(super().init(task, posterior), strength, jnp.zeros(1, jnp.int32), most)
+        return Incumbent(super().init(task, posterior), strength, jnp.zeros(1, jnp.int32), most)
 
     def step(
         self, question: Question, posterior: Posterior, state: Any, noise: None
@@ -71,7 +72,7 @@ class BayesGap(Gap):
             leader=jnp.where(is_record, leader, state.leader),
             bound=jnp.where(is_record, bounds.min(), state.bound),
         )
-        return state, Verdict(jnp.asarray(False), jnp.asarray(True), leader[None], contrast)
+        return state, Verdict.going_on(leader[None], contrast)
 
     def recommend(self, question: Question, posterior: Posterior, state: Any, key: Array) -> Array:
         state, verdict = self.step(question, posterior, state, None)

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import noise
-from bre_jax.algorithms.duel import Duel, Question, Verdict, require_top_k
+from bre_jax.algorithms.duel import Duel, Verdict, require_top_k
+from bre_jax.algorithms.question import Question
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task
 from bre_jax.problems.targets import Target
@@ -31,4 +32,4 @@ class Boundary(Duel):
         leader = target.best(draw, question.ties)
         rival, _, _ = target.challenge(leader, draw, question.ties)
         contrast = jnp.sign(target.weights(leader, draw) - target.weights(rival, draw))
-        return state, Verdict(jnp.asarray(False), jnp.asarray(True), leader, contrast)
+        return state, Verdict.going_on(leader, contrast)

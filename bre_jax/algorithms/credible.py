@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import log_ndtr
 
-from bre_jax.algorithms.duel import Duel, Question, Verdict, require_cover
-from bre_jax.checks import InputError
+from bre_jax.algorithms.duel import Duel, Verdict, require_cover
+from bre_jax.algorithms.question import Question
+from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, coarse
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task

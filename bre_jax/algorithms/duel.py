@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax.algorithms.question import Question as Question
+from bre_jax.algorithms.question import Question
 from bre_jax.algorithms.recommend import most_probably_good
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.noise import Shape
 from bre_jax.parts import Part, static
 from bre_jax.posteriors.posterior import Posterior
@@ -34,6 +34,11 @@ class Verdict(NamedTuple):
     challenged: Array
     leader: Array
     contrast: Array
+
+    @staticmethod
+    def going_on(leader: Array, contrast: Array) -> "Verdict":
+        """Of a duel that never stops, and needs a single try."""
+        return Verdict(jnp.asarray(False), jnp.asarray(True), leader, contrast)
 
 
 class Duel(Part):

@@ -1,5 +1,6 @@
 """The loop that most algorithms share: a posterior, a duel and a selection rule."""
 
+import dataclasses
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -8,9 +9,12 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.duel import Duel, Question, Verdict
-from bre_jax.algorithms.protocol import Algorithm, Request, checked_strictness
+from bre_jax.algorithms.duel import Duel, Verdict
+from bre_jax.algorithms.protocol import MAX_BATCH, Algorithm, Request, checked_strictness
+from bre_jax.algorithms.question import Question
+from bre_jax.algorithms.recommend import best_known
 from bre_jax.algorithms.selections import Selection
+from bre_jax.errors import InputError
 from bre_jax.noise import uniform
 from bre_jax.numerics import argmax, cast_floats, one_hot, scan, tie_order, tree_where
 from bre_jax.parts import static
@@ -19,7 +23,6 @@ from bre_jax.posteriors.start import Kind, check_kind
 from bre_jax.problems.model import Model
 from bre_jax.problems.problem import Task
 
-MAX_BATCH = 1_000_000
 _FUSED_SLOTS = 2
 _COIN_STREAM = 2
 _MIN_TURNS = 32  # a large batch is planned in this many turns, or one for each arm if that is more
@@ -51,6 +54,7 @@ class Dueling(Algorithm):
 
     duel: Duel
     selection: Selection
+    _: dataclasses.KW_ONLY
     stop: Duel | None = None
     budget: Any = None
     batch: int = static(default=1)
@@ -84,7 +88,7 @@ class Dueling(Algorithm):
         contrast = jax.eval_shape(lambda own: own.centred(task.target).mean, posterior)
         scores = jax.eval_shape(self.selection, task.model, posterior, contrast)
         if getattr(scores, "shape", None) != posterior.counts.shape:
-            raise checks.InputError(
+            raise InputError(
                 f"the selection rule must return a score for each of the {task.model.arms} arms, "
                 f"but returned shape {getattr(scores, 'shape', None)}"
             )
@@ -97,7 +101,7 @@ class Dueling(Algorithm):
         with jax.ensure_compile_time_eval():  # the caller may be under jit
             start = int(self._start(task.model).owed.sum())
         if self.budget < start:
-            raise checks.InputError(
+            raise InputError(
                 f"a budget of {self.budget:,} is too small: without a prior, {start:,} arms must "
                 "be pulled once before anything is known"
             )
@@ -163,7 +167,7 @@ class Dueling(Algorithm):
             duels = tree_where(settled, duels, state.duels)
         request = Request(arms.ravel(), jnp.where(starting | challenged, counts, 0), stop)
         if self.budget is not None:
-            left = self.budget - state.posterior.counts.sum(dtype=jnp.int32)
+            left = self.budget - state.posterior.pulls
             request = request.within(left)._replace(stop=left <= 0)
         return state._replace(duels=duels, leader=verdict.leader, stopped=stop), request
 
@@ -242,13 +246,6 @@ class Dueling(Algorithm):
 
     def _shapes(self, task: Task) -> Posterior:
         return jax.eval_shape(self._start, task.model)
-
-
-def best_known(task: Task, posterior: Posterior, ties: Array) -> Array:
-    means = posterior.mean
-    if posterior.owed is not None:  # nothing is known of an arm that is still owed
-        means = jnp.where(posterior.owed, jnp.finfo(means.dtype).min / (2 * len(means)), means)
-    return task.target.best(means, ties)
 
 
 def _one_side(contrast: Array, is_positive: Array) -> Array:

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bre_jax.algorithms.duel import Question, Verdict, cannot, require_top_k
+from bre_jax.algorithms.duel import Verdict, cannot, require_top_k
 from bre_jax.algorithms.empirical import Empirical, hoeffding, tally
 from bre_jax.algorithms.intervals import Confident, swap_margin
-from bre_jax.checks import MAX_COUNT, InputError
+from bre_jax.algorithms.question import Question
+from bre_jax.checks import MAX_COUNT
+from bre_jax.errors import InputError
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot
 from bre_jax.parts import static
 from bre_jax.posteriors.posterior import Posterior

@@ -4,6 +4,7 @@ The best estimate leads. The challenger is the swap whose gain has the highest u
 bound, and the run stops when no bound exceeds ε (for top-K, ε/min(K, N - K)).
 """
 
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -11,8 +12,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.duel import Duel, Question, Verdict, require_cover, require_linear_gaussian
+from bre_jax.algorithms.duel import Duel, Verdict, require_cover, require_linear_gaussian
+from bre_jax.algorithms.question import Question
 from bre_jax.bounds import thresholds
+from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, coarse
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import Kind, exact_posterior
@@ -45,6 +48,7 @@ class Gap(Duel):
 
     width: str = "determinant"
     norm_bound: Any = None
+    _: dataclasses.KW_ONLY
     pair: str = "sum"
     strictness: Any = 1.0
 
@@ -52,7 +56,7 @@ class Gap(Duel):
         checks.choice("width", self.width, WIDTHS)
         checks.choice("pair", self.pair, PAIRS)
         if self.norm_bound is not None:
-            bound = checks.number("norm_bound", self.norm_bound, lambda s: s >= 0, "at least 0")
+            bound = checks.number("norm_bound", self.norm_bound, *checks.NOT_NEGATIVE)
             vars(self)["norm_bound"] = bound
 
     def guarantee(self, delta: Any) -> str:
@@ -68,10 +72,9 @@ class Gap(Duel):
     def posterior(self, model: Model, kind: Kind) -> Posterior:
         self._check_model(model)
         if kind not in ("auto", "gaussian"):
-            raise checks.InputError("the gap rule needs posterior=gaussian")
+            raise InputError("the gap rule needs posterior=gaussian")
         if self.width != "heuristic" and self._bound(model) is None:
-            model = model.replace(prior=None)
-            model.check_flat_start()
+            model = model.without_prior()
         return exact_posterior(model)
 
     def pending(self, posterior: Posterior) -> Array:
@@ -119,7 +122,7 @@ class Gap(Duel):
 
     def _width(self, delta: Array, posterior: Posterior, constants: Constants) -> Array:
         bias, rank, reach = constants
-        pulls = jnp.maximum(posterior.counts.sum(dtype=jnp.int32), 1).astype(rank.dtype)
+        pulls = jnp.maximum(posterior.pulls, 1).astype(rank.dtype)
         surprise = -jnp.log(delta)
         if self.width == "heuristic":
             return jnp.sqrt(2 * thresholds.heuristic(pulls, delta))

@@ -6,12 +6,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import noise
-from bre_jax.algorithms.duel import Question, Verdict, require_cover, require_linear_gaussian
+from bre_jax.algorithms.duel import Verdict, require_cover, require_linear_gaussian
 from bre_jax.algorithms.empirical import Empirical, hoeffding, tally
 from bre_jax.algorithms.gap import Gap
+from bre_jax.algorithms.question import Question
 from bre_jax.bounds import thresholds
 from bre_jax.bounds.alternatives import Alternatives, alternatives, gaussian_costs
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.numerics import argmax
 from bre_jax.parts import static
 from bre_jax.posteriors.conjugate import Moments
@@ -83,7 +84,7 @@ class Glrt(Empirical):
         return state, Verdict(stop, ~stop, leader, -cover.direction(argmax(-costs), means.dtype))
 
     def _threshold(self, question: Question, posterior: Posterior) -> Array:
-        pulls = jnp.maximum(posterior.counts.sum(dtype=jnp.int32), 1).astype(question.delta.dtype)
+        pulls = jnp.maximum(posterior.pulls, 1).astype(question.delta.dtype)
         if self.gap.width == "heuristic":
             return thresholds.heuristic(pulls, question.delta)
         family = posterior.family if isinstance(posterior, Moments) else "gaussian"

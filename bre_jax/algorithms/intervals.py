@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.duel import Question, Verdict, cannot, require_top_k
+from bre_jax.algorithms.duel import Verdict, cannot, require_top_k
 from bre_jax.algorithms.empirical import Empirical, hoeffding, tally
+from bre_jax.algorithms.question import Question
 from bre_jax.bounds import thresholds
 from bre_jax.numerics import argmax, coarse, one_hot, pick
 from bre_jax.parts import static

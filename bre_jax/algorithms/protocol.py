@@ -14,6 +14,8 @@ from bre_jax import checks
 from bre_jax.parts import Part
 from bre_jax.problems.problem import Task
 
+MAX_BATCH = 1_000_000
+
 
 class Request(NamedTuple):
     """What an algorithm wants after one tick: pulls, to stop, or neither (it is still thinking).
@@ -39,13 +41,13 @@ class Request(NamedTuple):
 
 def checked_goal(delta: Any, epsilon: Any) -> tuple[Any, Any]:
     return (
-        checks.number("delta", delta, lambda d: (d > 0) & (d < 1), "between 0 and 1"),
-        checks.number("epsilon", epsilon, lambda e: e >= 0, "at least 0"),
+        checks.number("delta", delta, *checks.FRACTION),
+        checks.number("epsilon", epsilon, *checks.NOT_NEGATIVE),
     )
 
 
 def checked_strictness(strictness: Any) -> Any:
-    return checks.number("strictness", strictness, lambda s: s > 0, "positive")
+    return checks.number("strictness", strictness, *checks.POSITIVE)
 
 
 class Algorithm(Part):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax import checks
 from bre_jax.algorithms.duel import require_linear_gaussian, require_top_k
 from bre_jax.algorithms.protocol import Algorithm, Request
 from bre_jax.bounds.design import Design, check_size, pairs_of, start_design
+from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, one_hot, pick, tie_order, tree_where
 from bre_jax.posteriors.gaussian import gaussian_posterior
 from bre_jax.posteriors.posterior import Posterior
@@ -57,7 +57,7 @@ class Rage(Algorithm):
         require_linear_gaussian("rage", task.model)
         if self.budget is not None or self.batch != 1:
             option = "batch" if self.budget is None else "budget"
-            raise checks.InputError(
+            raise InputError(
                 f"rage sets the length of its own phases, so it takes no {option}; "
                 "use bre-g or lingape"
             )

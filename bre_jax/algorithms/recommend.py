@@ -1,4 +1,4 @@
-"""The answer at the end of a fixed budget."""
+"""The answer of a run that no stopping rule has ended."""
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from bre_jax.algorithms.question import Question
 from bre_jax.numerics import beats
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.links import LINKS
+from bre_jax.problems.problem import Task
 from bre_jax.problems.targets import TopK
 
 _BATCH = 32
@@ -41,3 +42,11 @@ def most_probably_good(question: Question, posterior: Posterior, key: Array) -> 
         return jax.vmap(is_good, 1)(draws(batch)).sum(axis=0)
 
     return candidates[lax.map(tally, jnp.arange(_BATCHES)).sum(axis=0).argmax()]
+
+
+def best_known(task: Task, posterior: Posterior, ties: Array) -> Array:
+    """The best answer at the posterior mean."""
+    means = posterior.mean
+    if posterior.owed is not None:  # nothing is known of an arm that is still owed
+        means = jnp.where(posterior.owed, jnp.finfo(means.dtype).min / (2 * len(means)), means)
+    return task.target.best(means, ties)

@@ -15,7 +15,9 @@ from jax import Array
 
 from bre_jax import checks, noise
 from bre_jax.algorithms import skip
-from bre_jax.algorithms.duel import Duel, Question, Verdict
+from bre_jax.algorithms.duel import Duel, Verdict
+from bre_jax.algorithms.question import Question
+from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, beats, coarse, pick, ties_among, tree_where
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task
@@ -66,7 +68,7 @@ class Resample(Duel):
             advice = "use sampler=auto"
             if self.sampler == "auto":
                 advice = "none can be skipped with this target and posterior"
-            raise checks.InputError(
+            raise InputError(
                 f"sampler=literal makes at most {MAX_DRAWS:,.0f} draws a round, too few for this "
                 f"delta or draws; {advice}"
             )

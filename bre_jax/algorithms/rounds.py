@@ -1,5 +1,6 @@
 """A fixed budget in rounds, each spread over the arms by a policy with parameters."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,8 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.dueling import MAX_BATCH, best_known
-from bre_jax.algorithms.protocol import Algorithm, Request
+from bre_jax.algorithms.protocol import MAX_BATCH, Algorithm, Request
+from bre_jax.algorithms.recommend import best_known
+from bre_jax.errors import InputError
 from bre_jax.noise import uniform
 from bre_jax.numerics import tie_order
 from bre_jax.parts import static
@@ -39,12 +41,13 @@ class Rounds(Algorithm):
     params: Any
     rounds: int = static()
     batch: int = static()
+    _: dataclasses.KW_ONLY
     sampled: bool = static(default=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.policy is not None and not callable(self.policy):
-            raise checks.InputError(f"policy must be a function or None, not {self.policy!r:.60}")
+            raise InputError(f"policy must be a function or None, not {self.policy!r:.60}")
         vars(self)["rounds"] = checks.count("rounds", self.rounds)
         vars(self)["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
         checks.count("rounds times batch", self.budget)
@@ -60,7 +63,7 @@ class Rounds(Algorithm):
             scores = self.policy(self.params, posterior, rounds_left.astype(dtype))
         scores = jnp.asarray(scores, dtype)
         if scores.shape != posterior.counts.shape:
-            raise checks.InputError(
+            raise InputError(
                 f"the policy must give a score for each of the {len(posterior.counts)} arms, but "
                 f"gave shape {scores.shape}"
             )
@@ -83,7 +86,7 @@ class Rounds(Algorithm):
         return uniform(key, (ticks, self.batch if self.sampled else 1), dtype)
 
     def propose(self, task: Task, state: RoundsState, noise: Array) -> tuple[RoundsState, Request]:
-        left = self.rounds - state.posterior.counts.sum(dtype=jnp.int32) // self.batch
+        left = self.rounds - state.posterior.pulls // self.batch
         logs = self.log_shares(state.posterior, left)
         ends = jnp.cumsum(jnp.exp(logs))
         ends /= ends[-1]

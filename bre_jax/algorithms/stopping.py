@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bre_jax.algorithms.duel import Question, Verdict
+from bre_jax.algorithms.duel import Verdict
 from bre_jax.algorithms.protocol import checked_goal
+from bre_jax.algorithms.question import Question
 from bre_jax.algorithms.resample import Resample
 from bre_jax.noise import as_threefry
 from bre_jax.numerics import cast_floats
@@ -26,7 +27,8 @@ def monte_carlo_check(
 ) -> Verdict:
     """One whole round of draws, which ends in a stop or with a challenger.
 
-    While the posterior is still owed pulls (`posterior.owed`), the verdict has neither flag set.
+    The verdict has the flags `stop` and `challenged`, the `leader`, and the `contrast` that a
+    selection rule takes. While the posterior is still `owed` pulls, neither flag is set.
     """
     values = posterior.centred(target)
     target.check(len(values.mean))

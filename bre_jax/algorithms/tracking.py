@@ -6,13 +6,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bre_jax import checks
-from bre_jax.algorithms.duel import Duel, Question, Verdict, cannot, require_plain
+from bre_jax.algorithms.duel import Duel, Verdict, cannot, require_plain
 from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.empirical import tally
 from bre_jax.algorithms.glrt import CELLS, Glrt, rivals_of
+from bre_jax.algorithms.question import Question
 from bre_jax.algorithms.selections import wider
 from bre_jax.bounds.lower import is_best_arm, oracle_weights, solver_obstacle
 from bre_jax.bounds.solvers import best_arm_step, tracking_step
+from bre_jax.errors import InputError
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.model import Model
 from bre_jax.problems.problem import Task
@@ -75,7 +77,7 @@ class PlugIn(Duel):
     ) -> tuple[Shares, Verdict]:
         means, _, divergence = tally(posterior)
         leader = question.target.best(means, question.ties)
-        pulls = (posterior.counts.sum(dtype=jnp.int32) + 1).astype(means.dtype)
+        pulls = (posterior.pulls + 1).astype(means.dtype)
         if is_best_arm(Task(question.model, question.target)):
             # Arms with equal means must get equal weights, or float32's round-off picks the pull.
             exact = divergence.replace(exact=True)
@@ -91,7 +93,7 @@ class PlugIn(Duel):
             floored = floor + spare * ((1 - len(means) * floor) / spare.sum())
             goals = state.goals + floored * (pulls - state.goals.sum())
             state = Shares(weights, goals)
-        return state, Verdict(jnp.asarray(False), jnp.asarray(True), leader, goals)
+        return state, Verdict.going_on(leader, goals)
 
 
 class Allocation(Duel):
@@ -102,16 +104,14 @@ class Allocation(Duel):
     def check(self, task: Task, posterior: Posterior, question: Question) -> None:
         require_plain("oracle", task.model)
         if self.weights is None or len(self.weights) != task.model.arms:
-            raise checks.InputError(
-                f"weights must have an entry for each of {task.model.arms} arms"
-            )
+            raise InputError(f"weights must have an entry for each of {task.model.arms} arms")
 
     def step(
         self, question: Question, posterior: Posterior, state: None, noise: None
     ) -> tuple[None, Verdict]:
         leader = question.target.best(posterior.mean, question.ties)
         weights = jnp.asarray(self.weights, posterior.mean.dtype)
-        return state, Verdict(jnp.asarray(False), jnp.asarray(True), leader, weights)
+        return state, Verdict.going_on(leader, weights)
 
 
 class Oracle(Dueling):

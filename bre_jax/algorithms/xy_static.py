@@ -6,9 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.duel import Duel, Question, Verdict, require_linear_gaussian, require_top_k
+from bre_jax.algorithms.duel import Duel, Verdict, require_linear_gaussian, require_top_k
 from bre_jax.algorithms.gap import Constants, Gap
+from bre_jax.algorithms.question import Question
 from bre_jax.bounds.design import check_size, start_design
+from bre_jax.bounds.thresholds import THRESHOLDS
 from bre_jax.numerics import coarse
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import Kind, exact_posterior
@@ -20,7 +22,7 @@ class AllPairs(Duel):
     """Every pair is always in doubt, so in place of a contrast it names the design's weights."""
 
     def posterior(self, model: Model, kind: Kind) -> Posterior:
-        return _without_prior(model)
+        return _start(model)
 
     def check(self, task: Task, posterior: Posterior, question: Question) -> None:
         require_top_k("xy-static", task)
@@ -35,7 +37,7 @@ class AllPairs(Duel):
         self, question: Question, posterior: Posterior, state: Array, noise: None
     ) -> tuple[Array, Verdict]:
         leader = question.target.best(posterior.mean, question.ties)
-        return state, Verdict(jnp.asarray(False), jnp.asarray(True), leader, state)
+        return state, Verdict.going_on(leader, state)
 
 
 class FixedDesignGap(Gap):
@@ -44,10 +46,10 @@ class FixedDesignGap(Gap):
     width: str = "proven"
 
     def __post_init__(self) -> None:
-        checks.choice("threshold", self.width, ("proven", "heuristic"))
+        checks.choice("threshold", self.width, THRESHOLDS)
 
     def posterior(self, model: Model, kind: Kind) -> Posterior:
-        return _without_prior(model)
+        return _start(model)
 
     def pending(self, posterior: Posterior) -> Array:
         return Duel.pending(self, posterior)  # an arm outside the design is never pulled
@@ -59,13 +61,11 @@ class FixedDesignGap(Gap):
         """2√(2 ln(6t²N²/(π²δ)))"""
         if self.width == "heuristic":
             return super()._width(delta, posterior, constants)
-        pulls = jnp.maximum(posterior.counts.sum(dtype=jnp.int32), 1).astype(delta.dtype)
+        pulls = jnp.maximum(posterior.pulls, 1).astype(delta.dtype)
         pairs = math.log(6 * (len(posterior.mean) / math.pi) ** 2)
         return 2 * jnp.sqrt(2 * (pairs + 2 * coarse(jnp.log, pulls) - jnp.log(delta)))
 
 
-def _without_prior(model: Model) -> Posterior:
+def _start(model: Model) -> Posterior:
     require_linear_gaussian("xy-static", model)
-    model = model.replace(prior=None)
-    model.check_flat_start()
-    return exact_posterior(model)
+    return exact_posterior(model.without_prior())

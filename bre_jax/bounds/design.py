@@ -9,7 +9,7 @@ from typing import Self
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, one_hot
 from bre_jax.parts import Part
 from bre_jax.posteriors.gaussian import Gaussian, gaussian_posterior
@@ -92,7 +92,7 @@ class LinearDesign(Design):
 
     @property
     def value(self) -> Array:
-        return self._variances.max() * self.planned.counts.sum(dtype=jnp.int32)
+        return self._variances.max() * self.planned.pulls
 
     @property
     def is_solved(self) -> Array:

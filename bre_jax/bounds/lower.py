@@ -14,7 +14,7 @@ from bre_jax import checks
 from bre_jax.bounds.alternatives import FAR, alternatives
 from bre_jax.bounds.divergences import DIVERGENCES, Bernoulli, Divergence, Gaussian
 from bre_jax.bounds.solvers import Solution, solve, solve_best_arm
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.numerics import FEW, argmax, beats, cast_floats, tree_where
 from bre_jax.problems.environments import GaussianRewards
 from bre_jax.problems.model import Model
@@ -57,8 +57,8 @@ def lower_bound(problem: Problem, delta: Any = 0.05, *, tolerance: Any = TOLERAN
     """
     if reason := obstacle(problem):
         raise InputError(f"there is no lower bound here for {reason}")
-    delta = checks.number("delta", delta, lambda d: (d > 0) & (d < 1), "between 0 and 1")
-    tolerance = checks.number("tolerance", tolerance, lambda gap: gap >= 0, "at least 0")
+    delta = checks.number("delta", delta, *checks.FRACTION)
+    tolerance = checks.number("tolerance", tolerance, *checks.NOT_NEGATIVE)
     problem = problem.replace(about=About())  # a new name must not cost a compilation
     if checks.is_traced(problem, delta, tolerance):
         return _bound(problem, delta, tolerance)

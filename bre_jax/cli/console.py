@@ -39,7 +39,7 @@ def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
 
 def check_plot(options: argparse.Namespace, problems: int = 1) -> None:
     if options.plot is not None:
-        from bre_jax.io.output import check_destination
+        from bre_jax.io.files import check_destination
         from bre_jax.plots.style import check_rows
 
         check_destination(options.plot, "--plot", (".png", ".pdf", ".svg"))
@@ -47,9 +47,9 @@ def check_plot(options: argparse.Namespace, problems: int = 1) -> None:
 
 
 def save_plot(figure: Any, path: Path) -> None:
-    from bre_jax.io.files import replacing, writing
+    from bre_jax.io.files import accessing, replacing
 
-    with writing(f"--plot {path}"), replacing(path) as file:
+    with accessing(f"--plot {path}"), replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
 
 

@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
+from bre_jax.cli.console import add_json
+
 _FOOTER = """\
 Give options as name:key=value,key=value; of several choices, the first is the default,
 unless they are in brackets.
@@ -15,7 +17,7 @@ Your own go wherever a name does, as file.py:name or package.module:name."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_json(parser)
 
 
 def execute(options: argparse.Namespace) -> None:

@@ -38,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from bre_jax.cli import devices
-    from bre_jax.io.output import check_destination, write_table
+    from bre_jax.io.files import check_destination
+    from bre_jax.io.output import write_table
     from bre_jax.sweeps.replay import find_cell, replay
     from bre_jax.sweeps.store import Store
 

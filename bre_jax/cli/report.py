@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    from bre_jax.io.files import replacing, writing
+    from bre_jax.io.files import accessing, replacing
     from bre_jax.io.output import write_csv
     from bre_jax.sweeps.report import report
 
@@ -50,7 +50,7 @@ def execute(options: argparse.Namespace) -> None:
     try:
         show(found, options.json)
     finally:  # a closed pipe must not cost the files
-        with writing(folder, "; give --out a folder for report.csv and report.tex"):
+        with accessing(folder, "; give --out a folder for report.csv and report.tex"):
             folder.mkdir(parents=True, exist_ok=True)
             with replacing(folder / "report.csv") as file:
                 write_csv(found.to_frame(), file)
@@ -60,4 +60,4 @@ def execute(options: argparse.Namespace) -> None:
 
 
 def show(found: "Report", as_json: bool) -> None:
-    print(json.dumps(found.cells, indent=2) if as_json else found)
+    print(json.dumps(found.summary(), indent=2) if as_json else found)

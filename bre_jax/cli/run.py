@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    from bre_jax.io.output import check_destination, describe_devices
+    from bre_jax.io.files import check_destination
+    from bre_jax.io.output import describe_devices
     from bre_jax.simulation.plan import make_plan
     from bre_jax.simulation.simulate import carry_out, check_size
 

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from bre_jax.cli.console import Terminated, add_options, tell
+from bre_jax.cli.console import Terminated, add_json, add_options, tell
 from bre_jax.cli.report import show
 from bre_jax.io.options import SIMULATION, Options
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prune", action="store_true", help="delete cells that are not in the grid"
     )
-    parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    add_json(parser)
     add_options(parser, "this machine", {name: SIMULATION[name] for name in ("lanes", "devices")})
     add_options(parser, "several machines", _HOSTS)
 

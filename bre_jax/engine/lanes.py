@@ -19,8 +19,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bre_jax.engine.batch import Batch, Common
 from bre_jax.engine.cpu import fusion
 from bre_jax.engine.cpu.pages import turn_pages
-from bre_jax.engine.run import Case, Outcome, Run, Simulator, Status, as_key
-from bre_jax.numerics import tree_where
+from bre_jax.engine.run import Case, Outcome, Run, Simulator, Status
+from bre_jax.noise import as_key
+from bre_jax.numerics import precision, tree_where
 
 EMPTY = -1  # the run number of an unused row
 
@@ -88,13 +89,6 @@ class Lanes:
         shape = (self.numbers.size, *like.shape)
         zeros = np.zeros if isinstance(like.dtype, np.dtype) else jnp.zeros  # NumPy has no keys
         return jax.device_put(zeros(shape, like.dtype), NamedSharding(self._mesh, _LANED))
-
-
-@contextlib.contextmanager
-def precision(dtype: str) -> Iterator[None]:
-    """JAX's settings for a simulation. A GPU or TPU would otherwise round float32 products."""
-    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
-        yield
 
 
 @jax.jit

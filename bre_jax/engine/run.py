@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
 from bre_jax.algorithms.protocol import Algorithm, Request
 from bre_jax.algorithms.tracking import Oracle
-from bre_jax.noise import as_threefry, fold_in
+from bre_jax.errors import InputError
+from bre_jax.noise import as_key, as_threefry, fold_in, seed_words
 from bre_jax.numerics import beats, cast_floats, one_hot, tree_where
 from bre_jax.problems.problem import Problem, Source, as_source
 from bre_jax.problems.sets import in_order
@@ -118,9 +118,7 @@ class Simulator(NamedTuple):
         answer = self.algorithm.recommend(problem.task, run.state, key)
         best = in_order(target.best(means))
         if jnp.size(answer) != len(best):
-            raise checks.InputError(
-                f"the answer must name {len(best)} arms, not {jnp.size(answer)}"
-            )
+            raise InputError(f"the answer must name {len(best)} arms, not {jnp.size(answer)}")
         answer = in_order(answer)
         ideal, achieved = target.value(best, means), target.value(answer, means)
         failed = (run.status == Status.FAILED.value) | ~target.admits(answer, len(means))
@@ -154,7 +152,7 @@ class Simulator(NamedTuple):
         state, request = self.algorithm.propose(task, run.state, noise[0])
         slots, most = self.algorithm.request_size(task)
         if not jnp.shape(request.arms) == jnp.shape(request.counts) == (slots,):
-            raise checks.InputError(
+            raise InputError(
                 f"a request's arms and counts must have shape ({slots},), as request_size says, "
                 f"not {jnp.shape(request.arms)} and {jnp.shape(request.counts)}"
             )
@@ -201,20 +199,11 @@ def _tally(request: Request, arms: int) -> Array:
 
 def make_simulator(problem: Any, algorithm: Algorithm, max_pulls: Any) -> Simulator:
     if not isinstance(algorithm, Algorithm):
-        raise checks.InputError(f"expected an algorithm such as bre_g(), not {algorithm!r:.60}")
+        raise InputError(f"expected an algorithm such as bre_g(), not {algorithm!r:.60}")
     max_pulls = checks.namespace(max_pulls).int32(checks.count("max_pulls", max_pulls))
     if isinstance(algorithm, Oracle):
         algorithm = algorithm.knowing(as_source(problem))
     return Simulator(as_source(problem), algorithm, max_pulls)
-
-
-def seed_words(seed: int) -> np.ndarray:
-    """A seed as the two words of a key. Without x64, `jax.random.key` would drop the upper one."""
-    return np.array(divmod(checks.count("seed", seed, least=0, most=2**64 - 1), 2**32), np.uint32)
-
-
-def as_key(words: Any) -> Array:
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def run_key(seed: int, run: Any) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.io.tables import Table, is_numeric, labels, refuse
 from bre_jax.problems.model import MAX_ARMS, MAX_FEATURES
 

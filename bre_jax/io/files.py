@@ -1,14 +1,16 @@
-"""Reading TOML, and writing a file whole or not at all."""
+"""Reading TOML, writing a file whole or not at all, and errors that name their file."""
 
 import contextlib
 import os
 import secrets
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from bre_jax.errors import InputError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -35,9 +37,33 @@ def replacing(path: Path, drafts: Path | None = None) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def writing(place: object, advice: str = "") -> Iterator[None]:
+def accessing(place: object, advice: str = "") -> Iterator[None]:
     """Turns a full disk or a missing permission into one message."""
     try:
         yield
     except OSError as error:
         raise InputError(f"{place}: {error.strerror or error}{advice}") from None
+
+
+@contextlib.contextmanager
+def blaming(spec: str) -> Iterator[None]:
+    """Makes an error name the file or spec that it came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{spec}: {error}") from None
+    except OSError as error:
+        other = (
+            f" ({error.filename})" if error.filename and Path(error.filename) != Path(spec) else ""
+        )
+        raise InputError(f"{spec}: {error.strerror or error}{other}") from None
+
+
+def check_destination(
+    path: Path, option: str = "--out", suffixes: Sequence[str] = TABLE_SUFFIXES
+) -> None:
+    """Refuses, before any work is done, a file that could not be written."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{option} {path}: the name must end in {', '.join(suffixes)}")
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"{option} {path}: cannot write a file there")

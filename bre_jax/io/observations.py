@@ -1,5 +1,6 @@
 """A real experiment from the table of its observations so far."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.io import misfit
 from bre_jax.io.arms import Arms, arms_of
+from bre_jax.io.files import TABLE_SUFFIXES, blaming
 from bre_jax.io.options import TABLE
-from bre_jax.io.specs import TABLE_SUFFIXES, blaming, call_with
+from bre_jax.io.specs import call_with
 from bre_jax.io.table_options import TableOptions, blaming_group, matches, table_groups
 from bre_jax.io.tables import Table, labels, read_table, refuse
-from bre_jax.live.experiment import Experiment
+from bre_jax.live.experiment import MAX_ARMS, Experiment
 from bre_jax.problems.problem import About
 
 
@@ -27,6 +29,7 @@ def load_experiment(table: str | Path, candidates: str | Path | None = None, **o
         options: the command's options for tables, and `k`, `delta`, `epsilon` and `seed`.
     """
     goal = {name: options.pop(name) for name in list(options) if name not in TABLE}
+    call_with(Experiment, {"arms": MAX_ARMS, **goal})  # a bad goal is not the table's fault
     with blaming(str(table)):
         meaning = call_with(TableOptions, options)
         groups = table_groups(_table_path(table), meaning, may_be_empty=True)
@@ -86,6 +89,7 @@ def _experiment(
     family = "bernoulli" if is_binary else "gaussian"
     own = {"features": features, "noise": options.noise, "minimize": options.minimize}
     experiment = call_with(Experiment, {"arms": names, "family": family, **own, **goal})
+    _warn_of_a_footer(table, arms, counts)
     for arm, places in pd.Series(rows).groupby(rows).indices.items():
         experiment.tell(names[arm], rewards[places].ravel(), counts[places].ravel())
         experiment.begin(names[arm], pending[places].sum())
@@ -95,6 +99,19 @@ def _experiment(
     seen = f"{len(names):,} arms, {counts.sum():,.0f} pulls done, {pending.sum():,.0f} under way"
     experiment.about = about._replace(notes=(seen, *notes), model_holds=not flaw)
     return experiment
+
+
+def _warn_of_a_footer(table: Table, arms: Arms, counts: np.ndarray) -> None:
+    """A note under the table looks just like a new arm's first pull, still under way."""
+    filled, last = table.cells.iloc[-1:] != "", len(counts) - 1
+    if filled.to_numpy().sum() != 1 or counts[last].any() or not counts.any():
+        return
+    if arms.names and (arms.of_rows == arms.of_rows[last]).sum() == 1:
+        warnings.warn(
+            f"row {filled.index[0]} holds only {arms.names[arms.of_rows[last]]!r:.60}, which "
+            "counts as a new arm with a pull under way; if it is a note, remove it",
+            stacklevel=1,
+        )
 
 
 def _outcomes(table: Table, options: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

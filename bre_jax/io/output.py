@@ -1,14 +1,11 @@
 """Results as CSV, TSV or Parquet."""
 
 import collections
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from bre_jax.checks import InputError
-from bre_jax.io.files import replacing, writing
-from bre_jax.io.specs import TABLE_SUFFIXES
+from bre_jax.io.files import accessing, replacing
 from bre_jax.simulation.results import Results
 
 if TYPE_CHECKING:
@@ -17,16 +14,6 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 _FORMULA = r"^(?=[=+\-@\t\r])(?![+-][\d.]+$)"  # what a spreadsheet would run and not show
-
-
-def check_destination(
-    path: Path, option: str = "--out", suffixes: Sequence[str] = TABLE_SUFFIXES
-) -> None:
-    """Refuses, before any work is done, a file that could not be written."""
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{option} {path}: the name must end in {', '.join(suffixes)}")
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"{option} {path}: cannot write a file there")
 
 
 def write_runs(results: Sequence[Results], path: Path) -> None:
@@ -39,7 +26,7 @@ def write_runs(results: Sequence[Results], path: Path) -> None:
 def write_table(frame: "pd.DataFrame", path: Path) -> None:
     """Writes an `--out` file, whole or not at all."""
     suffix = path.suffix.lower()
-    with writing(f"--out {path}"), replacing(path) as file:
+    with accessing(f"--out {path}"), replacing(path) as file:
         if suffix == ".parquet":
             frame.to_parquet(file, index=False)
         else:

@@ -11,9 +11,8 @@ from scipy.linalg import null_space
 from scipy.special import gammaln, softmax
 
 from bre_jax import checks
-from bre_jax.checks import InputError
-from bre_jax.io.files import replacing, writing
-from bre_jax.io.output import check_destination
+from bre_jax.errors import InputError
+from bre_jax.io.files import accessing, check_destination, replacing
 from bre_jax.io.r6a_log import FEATURES, Files, Log, Row
 from bre_jax.io.toml_problems import toml_text
 from bre_jax.problems.builtin import GOALS, paper_subset
@@ -89,7 +88,7 @@ def r6a_problem(
         f"means from {worst:.4f} to {best:.4f}; the best leads by {best - second:.4f}",
     )
     if out is not None:
-        with writing(f"--out {out}"), replacing(Path(out)) as file:
+        with accessing(f"--out {out}"), replacing(Path(out)) as file:
             file.write(toml_text(_keys(problem, theta, goal), notes).encode())
     return problem.replace(about=problem.about._replace(name="r6a", notes=notes))
 

@@ -19,7 +19,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from bre_jax.errors import InputError
-from bre_jax.io.specs import blaming
+from bre_jax.io.files import blaming
 
 Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Row = tuple[float, ...]  # the user's features 1 to 6, the shown article's, and the click as ±1

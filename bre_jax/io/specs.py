@@ -1,23 +1,21 @@
 """Problems and algorithms from text such as `synthetic1:n=5` or `my_rules.py:greedy:power=2`."""
 
-import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from bre_jax import checks
 from bre_jax.algorithms.presets import ALGORITHMS
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
+from bre_jax.io.files import TABLE_SUFFIXES, blaming
 from bre_jax.io.options import GOAL, parse_value
 from bre_jax.io.own_code import import_own
 from bre_jax.problems.builtin import PROBLEMS
 from bre_jax.problems.problem import Problem, ProblemSampler, Source, as_source
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 _OWN = re.compile(r"(?P<module>.+\.py|\w[\w.]*):(?P<name>[^\W\d]\w*)(?::(?P<options>.*))?")
 
@@ -156,17 +154,3 @@ def _check_options(function: Callable[..., Any], options: dict[str, Any]) -> Non
         signature.bind(**options)
     except TypeError as error:
         raise InputError(str(error)) from None
-
-
-@contextlib.contextmanager
-def blaming(spec: str) -> Iterator[None]:
-    """Makes an error name the file or spec that it came from."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{spec}: {error}") from None
-    except OSError as error:
-        other = (
-            f" ({error.filename})" if error.filename and Path(error.filename) != Path(spec) else ""
-        )
-        raise InputError(f"{spec}: {error.strerror or error}{other}") from None

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bre_jax import checks
-from bre_jax.checks import InputError
-from bre_jax.io.specs import blaming
+from bre_jax.errors import InputError
+from bre_jax.io.files import blaming
 from bre_jax.io.tables import Table, clean, is_numeric, labels, read_table
 
 Names = str | Sequence[str]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.io import fits, misfit
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.table_options import blaming_group, table_groups

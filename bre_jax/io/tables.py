@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 
 MAX_BYTES = 2**28
 

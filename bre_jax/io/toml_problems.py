@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.io.files import read_toml
 from bre_jax.problems.constructors import independent_problem, linear_problem
 from bre_jax.problems.families import FAMILIES, check_means
@@ -151,5 +151,5 @@ def _prior(file: _File, noise: Any) -> Any:
         raise InputError("give prior_precision or prior_covariance, not both")
     if isinstance(noise, list):
         raise InputError("prior_precision is relative to one noise; give prior_covariance instead")
-    precision = checks.number("prior_precision", file.prior_precision, lambda p: p > 0, "positive")
+    precision = checks.number("prior_precision", file.prior_precision, *checks.POSITIVE)
     return mean, noise * noise / precision

@@ -9,7 +9,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.numerics import cast_floats
 from bre_jax.posteriors.fitted import Fitted
 from bre_jax.posteriors.posterior import Posterior
@@ -56,7 +56,7 @@ def _checked(problem: Problem, arms: Any, rewards: Any, counts: Any) -> tuple[Mo
     wanted = f"an arm from 0 to {model.arms - 1}"
     checks.require("arms", arms, lambda a: (a >= 0) & (a < model.arms) & (a % 1 == 0), wanted)
     counts = checks.real_array("counts", [1] * len(arms) if counts is None else counts, ndim=[1])
-    checks.require("counts", counts, lambda n: (n >= 0) & (n % 1 == 0), "a count")
+    checks.require("counts", counts, *checks.WHOLE)
     checks.count("the sum of counts", counts.sum(), least=0)
     rewards = checks.real_array("rewards", rewards, ndim=[1 if model.width == 1 else 2])
     if len(counts) != len(arms) or len(rewards) != len(arms) or rewards.size % model.width:

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jax.scipy.special import ndtr
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.problems.covers import Cover
 from bre_jax.problems.set_targets import Sets
 from bre_jax.problems.sets import MAX_SETS, NO_ARM, listed
@@ -57,7 +57,7 @@ def probability_good(
     arguments are those of `probability_best`.
     """
     mean, covariance = _checked(mean, covariance)
-    epsilon = checks.number("epsilon", epsilon, lambda e: e >= 0, "at least 0")
+    epsilon = checks.number("epsilon", epsilon, *checks.NOT_NEGATIVE)
     if not checks.is_traced(answer):
         answer = listed("answer", [np.ravel(answer).tolist()], len(mean))[0]
     answer, size = jnp.sort(jnp.ravel(jnp.asarray(answer, jnp.int32))), np.size(answer)

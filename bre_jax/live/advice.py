@@ -4,13 +4,12 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bre_jax.live.adviser import Adviser
-from bre_jax.live.record import Noise, Record
-from bre_jax.live.rule import Standing
+from bre_jax.live.adviser import Adviser, Look
+from bre_jax.live.record import Record
 from bre_jax.live.wording import format_advice
 from bre_jax.problems.families import means_of
 from bre_jax.problems.problem import About, Task
@@ -20,14 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DRAWS, _MOST_NUMBERS = 40_000, 2 * 10**7
-
-
-class Belief(NamedTuple):
-    """A posterior's mean and root, and the arms of which it knows nothing."""
-
-    mean: Any
-    root: Any
-    unknown: Any
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -45,20 +36,18 @@ class Advice:
     _about: About
     _signed: Callable[[Any], Any]
     _record: Record
-    _standing: Standing
-    _belief: Belief
-    _noise: Noise | None
+    _look: Look
 
     @property
     def stop(self) -> bool:
         """Whether the evidence for `recommend` is enough. It never is under a poor fit."""
-        return bool(self._standing.stop) and self._about.model_holds
+        return bool(self._look.standing.stop) and self._about.model_holds
 
     @property
     def recommend(self) -> list[Any]:
         """The names of the K arms that lead, or none until so many have been measured."""
-        leader = np.sort(self._standing.leader)
-        return [] if self._belief.unknown[leader].any() else [self._names[arm] for arm in leader]
+        leader = np.sort(self._look.standing.leader)
+        return [] if self._look.unknown[leader].any() else [self._names[arm] for arm in leader]
 
     @property
     def guarantee(self) -> str:
@@ -66,7 +55,7 @@ class Advice:
         "measured", in simulations; or "none", where the model fits poorly."""
         if not self._about.model_holds:
             return "none"
-        is_proven = self._noise is None and self._task.model.family != "logistic"
+        is_proven = self._look.noise is None and self._task.model.family != "logistic"
         return "frequentist" if is_proven else "measured"
 
     @functools.cached_property
@@ -74,7 +63,7 @@ class Advice:
         """The posterior probability that `recommend` is ε-good. It is no reason to stop."""
         if not self.recommend:
             return None
-        leader, worlds = self._standing.leader, self._worlds()
+        leader, worlds = self._look.standing.leader, self._worlds()
         best = np.partition(worlds, -len(leader), axis=1)[:, -len(leader) :].sum(axis=1)
         slack = self._adviser.epsilon + len(leader) * np.abs(np.spacing(best))
         return float((best - worlds[:, leader].sum(axis=1) <= slack).mean())
@@ -103,8 +92,8 @@ class Advice:
             "epsilon": self._adviser.epsilon,
             "stop": self.stop,
             "guarantee": self.guarantee,
-            "evidence": float(self._standing.evidence),
-            "threshold": float(self._standing.threshold),
+            "evidence": float(self._look.standing.evidence),
+            "threshold": float(self._look.standing.threshold),
             "waiting_for": self._waiting_for(),
             "recommend": self.recommend,
             "probability_good": self.probability_good,
@@ -123,8 +112,8 @@ class Advice:
 
     def _waiting_for(self) -> list[Any]:
         """The arms that must be measured, or measured again, before there can be any evidence."""
-        needed = self._belief.unknown
-        if self._noise is not None and self._task.model.span is None:
+        needed = self._look.unknown
+        if self._look.noise is not None and self._task.model.span is None:
             needed = self._record.counts < 2
         return [self._names[arm] for arm in np.flatnonzero(needed)]
 
@@ -132,27 +121,27 @@ class Advice:
         """Each arm's, and the two ends of its interval."""
         from scipy import special
 
-        (mean, root, unknown), family = self._belief, self._task.model.family
+        (_, mean, root, unknown, noise), family = self._look, self._task.model.family
         if family == "bernoulli":
             ends = map(clopper_pearson, self._successes(), self._record.counts)
             found = np.array([self._record.means, *np.transpose(list(ends))])
         else:
             deviation = np.abs(root) if root.ndim == 1 else np.linalg.norm(root, axis=0)
-            freedom = np.inf if self._noise is None else self._noise.freedom
+            freedom = np.inf if noise is None else noise.freedom
             half = special.stdtrit(freedom, 0.975) * deviation
             found = np.array([means_of(family, x) for x in (mean, mean - half, mean + half)])
         return list(np.where(unknown, np.nan, self._signed(found)))
 
     def _worlds(self) -> np.ndarray:
         """Draws of the arms' means. An estimated noise makes them Student's."""
-        (mean, root, _), family = self._belief, self._task.model.family
+        (_, mean, root, _, noise), family = self._look, self._task.model.family
         random, draws = np.random.default_rng(0), min(_DRAWS, _MOST_NUMBERS // len(mean))
         if family == "bernoulli":
             wins = self._successes()
             return random.beta(wins + 1, self._record.counts - wins + 1, (draws, len(mean)))
         normals = random.standard_normal((draws, len(root)))
-        if self._noise is not None:
-            freedom = np.atleast_1d(self._noise.freedom).clip(1)
+        if noise is not None:
+            freedom = np.atleast_1d(noise.freedom).clip(1)
             normals *= np.sqrt(freedom / random.chisquare(freedom, (draws, len(freedom))))
         return means_of(family, mean + (normals * root if root.ndim == 1 else normals @ root))
 

@@ -1,6 +1,6 @@
 """The algorithm behind `next`. Its state is the record, so the same data give the same advice."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,15 @@ from bre_jax.algorithms.question import Question
 from bre_jax.algorithms.resample import Resample
 from bre_jax.algorithms.selections import variance_reduction
 from bre_jax.algorithms.stopping import whole_round
-from bre_jax.live.record import Noise, Record, belief, estimated_noise, is_vague, typical_variance
+from bre_jax.live.record import (
+    Noise,
+    Record,
+    belief,
+    estimated_noise,
+    is_unknown,
+    is_vague,
+    typical_variance,
+)
 from bre_jax.live.rule import Standing, standing
 from bre_jax.numerics import argmax, cast_floats, one_hot
 from bre_jax.parts import static
@@ -19,6 +27,16 @@ from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.problem import Task
 
 _TURNS = 256  # a large batch is planned in so many, or in two for each unknown if that is more
+
+
+class Look(NamedTuple):
+    """What a record says. `mean` and `root` are the posterior's, and `noise` is None if known."""
+
+    standing: Standing
+    mean: Any
+    root: Any
+    unknown: Any  # (N,) the arms of which nothing is known
+    noise: Noise | None
 
 
 class Adviser(Algorithm):
@@ -43,34 +61,29 @@ class Adviser(Algorithm):
 
     def propose(self, task: Task, state: Record, noise: Array) -> tuple[Record, Request]:
         arms = jnp.arange(task.model.arms, dtype=jnp.int32)
-        return state, Request(arms, self.plan(task, state, noise), self.judged(task, state).stop)
+        stop = self.look(task, state).standing.stop
+        return state, Request(arms, self.plan(task, state, noise), stop)
 
     def tell(self, task: Task, state: Record, request: Request, rewards: Array) -> Record:
         means = jnp.where(request.counts > 0, rewards, 0)
         return state.plus(Record(request.counts, means, 0 * means, 0 * request.counts))
 
     def recommend(self, task: Task, state: Record, key: Array) -> Array:
-        return self.judged(task, state).leader
+        return self.look(task, state).standing.leader
 
-    def judged(self, task: Task, record: Record) -> Standing:
-        question = self.question(task, record)
-        return standing(question, record, *self.estimates(task, record))
-
-    def estimates(self, task: Task, record: Record) -> tuple[Posterior, Noise | None]:
-        if self.knows_noise:
-            return belief(task.model, record, None), None
-        noise = estimated_noise(task.model, record)
-        guess = typical_variance(record, noise) / jnp.maximum(noise.freedom, 1)
-        variance = jnp.where(noise.variance > 0, noise.variance, guess)
-        return belief(task.model, record, variance), noise
-
-    def question(self, task: Task, record: Record) -> Question:
-        delta, epsilon = cast_floats((self.delta, self.epsilon), record.means.dtype)
-        return Question(task.target, delta, epsilon, None, model=task.model)
+    def look(self, task: Task, record: Record) -> Look:
+        noise = variance = None
+        if not self.knows_noise:
+            noise = estimated_noise(task.model, record)
+            guess = typical_variance(record, noise) / jnp.maximum(noise.freedom, 1)
+            variance = jnp.where(noise.variance > 0, noise.variance, guess)
+        posterior, unknown = belief(task.model, record, variance), is_unknown(task.model, record)
+        judged = standing(self._question(task, record), record, posterior, noise)
+        return Look(judged, posterior.mean, posterior.root, unknown, noise)
 
     def plan(self, task: Task, record: Record, key: Array) -> Array:
         """Each turn goes as if the pulls before it had returned what is expected of them."""
-        model, question, variance = task.model, self.question(task, record), None
+        model, question, variance = task.model, self._question(task, record), None
         if not self.knows_noise:
             # Halfway to the typical one, or an arm that has been calm by chance would be starved.
             noise = estimated_noise(model, record)
@@ -95,3 +108,7 @@ class Adviser(Algorithm):
             return posterior.update(arm, reward, size)
 
         return lax.fori_loop(jnp.int32(0), turns, turn, start).counts - start.counts
+
+    def _question(self, task: Task, record: Record) -> Question:
+        delta, epsilon = cast_floats((self.delta, self.epsilon), record.means.dtype)
+        return Question(task.target, delta, epsilon, None, model=task.model)

@@ -10,15 +10,13 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.dueling import MAX_BATCH
-from bre_jax.checks import InputError
-from bre_jax.engine.lanes import precision
-from bre_jax.engine.run import as_key, seed_words
-from bre_jax.live.advice import Advice, Belief
+from bre_jax.algorithms.protocol import MAX_BATCH
+from bre_jax.errors import InputError
+from bre_jax.live.advice import Advice
 from bre_jax.live.adviser import Adviser
-from bre_jax.live.record import Record, is_unknown
-from bre_jax.live.rule import standing
-from bre_jax.numerics import cast_floats
+from bre_jax.live.record import Record
+from bre_jax.noise import as_key, seed_words
+from bre_jax.numerics import cast_floats, precision
 from bre_jax.problems.families import FAMILIES
 from bre_jax.problems.model import make_model
 from bre_jax.problems.problem import About, Task
@@ -90,7 +88,7 @@ class Experiment:
         counts = checks.real_array("counts", counts, ndim=[0, 1]).astype(float)
         if counts.shape not in [(), rewards.shape]:
             raise InputError(f"there are {len(rewards)} rewards, but {len(counts)} counts")
-        checks.require("counts", counts, lambda n: (n >= 0) & (n % 1 == 0), "a count")
+        checks.require("counts", counts, *checks.WHOLE)
         if self._is_binary:
             checks.require("rewards", rewards, lambda x: (x == 0) | (x == 1), "0 or 1")
         checks.require("rewards", rewards, lambda x: abs(x) < MAX_REWARD, f"under {MAX_REWARD:g}")
@@ -110,11 +108,10 @@ class Experiment:
         batch = self._with_room(checks.count("batch", batch, most=MAX_BATCH))
         with precision("float64"):
             found = _look(self._structure, self._leaves, self._record, self._seed, np.int32(batch))
-        counts, judged, posterior, noise = jax.tree.map(np.asarray, found)
+        counts, look = jax.tree.map(np.asarray, found)
         allocation = {self.arms[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
-        seen = self._record, judged, posterior, noise
         setting = self.arms, self._task, self._adviser, self.about, self._signed
-        return Advice(collections.Counter(allocation), *setting, *seen)
+        return Advice(collections.Counter(allocation), *setting, self._record, look)
 
     def _signed(self, values: Any) -> Any:
         """From the user's rewards to those that are maximised, and back."""
@@ -161,8 +158,4 @@ def _task(names: tuple[Any, ...], family: str, features: Any, noise: Any, k: int
 def _look(structure: Any, leaves: list[Array], record: Record, seed: Array, batch: Array) -> Any:
     adviser, task = jax.tree.unflatten(structure, leaves)
     key = jax.random.fold_in(as_key(seed), record.counts.sum() + record.pending.sum())
-    counts = adviser.replace(batch=batch).plan(task, record, key)
-    posterior, noise = adviser.estimates(task, record)
-    seen = posterior.mean, posterior.root, is_unknown(task.model, record)
-    judged = standing(adviser.question(task, record), record, posterior, noise)
-    return counts, judged, Belief(*seen), noise
+    return adviser.replace(batch=batch).plan(task, record, key), adviser.look(task, record)

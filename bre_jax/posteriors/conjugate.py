@@ -66,10 +66,8 @@ class Moments(Independent):
     @classmethod
     def start(cls, model: Model) -> Self:
         zeros = jnp.zeros(model.arms, jnp.asarray(model.noise).dtype)
-        counts, owed = (
-            zeros.astype(jnp.int32),
-            None if FAMILIES[model.family].highest == 1 else zeros == 0,
-        )
+        counts = zeros.astype(jnp.int32)
+        owed = None if FAMILIES[model.family].highest == 1 else zeros == 0
         blank = cls(zeros, zeros, zeros, counts, owed, zeros[0], {}, zeros, model.family)
         return blank._compensated("sums")._with_moments()
 

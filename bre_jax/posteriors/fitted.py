@@ -19,8 +19,9 @@ from jax import Array, lax
 
 from bre_jax import checks
 from bre_jax.algebra import gram, inverse_root, times
+from bre_jax.errors import InputError
 from bre_jax.implicit import fixed_point
-from bre_jax.numerics import cast_floats, coarse, pick, tree_where
+from bre_jax.numerics import cast_floats, coarse, one_hot, pick, tree_where
 from bre_jax.parts import Part, static
 from bre_jax.posteriors.frame import Frame
 from bre_jax.posteriors.posterior import Linear, Posterior
@@ -59,7 +60,7 @@ class Variational(Part):
         try:
             jax.eval_shape(lambda x: optimizer.update(x, optimizer.init(x), x), _origin(2, float))
         except (AttributeError, TypeError) as error:
-            raise checks.InputError(
+            raise InputError(
                 "optimizer must be one of optax's that needs only gradients, such as optax.sgd(0.5)"
             ) from error
 
@@ -102,19 +103,24 @@ class Fitted(Linear):
         owed = (
             None if frame.spanning is None else frame.spanning.reshape(model.arms, -1).any(axis=1)
         )
-        belief = (
-            sums,
-            sums,
-            zero,
-            jnp.zeros(model.arms, jnp.int32),
-            owed,
-            zero,
-            dict[str, Array](),
-            True,
+        blank = cls(
+            mean=sums,  # placeholders, until it is moved to its start
+            root=sums,
+            noise_variance=zero,
+            counts=jnp.zeros(model.arms, jnp.int32),
+            owed=owed,
+            information=zero,
+            remainders={},
+            has_duplicates=True,
+            frame=frame,
+            fit=fit,
+            centre=centre,
+            axes=axes,
+            sums=sums,
+            optimizer=fit.transformation.init((centre, axes)),
+            steps=jnp.int32(0),
+            change=zero,
         )
-        progress = fit.transformation.init((centre, axes)), jnp.int32(0), zero
-        fields: Any = *belief, frame, fit, centre, axes, sums, *progress
-        blank = cls(*fields)
         return blank._compensated("sums")._moved_to(centre, axes)
 
     @property
@@ -160,7 +166,7 @@ class Fitted(Linear):
         return means_of(self.frame.family_name, predictors).reshape(self.reward_shape)
 
     def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
-        pulled = jnp.arange(len(self.counts), dtype=jnp.int32) == arm
+        pulled = one_hot(arm, len(self.counts))
         rewards = jnp.where(pulled[:, None], reward.reshape(1, -1), 0).ravel()
         return self.told_all(rewards, jnp.where(pulled, count, 0))
 

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from bre_jax import checks
+from bre_jax.errors import InputError
 from bre_jax.numerics import pick
 from bre_jax.parts import Part, static
 from bre_jax.problems.covers import Cover
@@ -17,28 +18,25 @@ from bre_jax.problems.targets import Target
 
 
 class Posterior(Part):
-    """A Gaussian belief about the N arms' means: `mean` + `spread(z)` for standard normals z.
+    """A Gaussian belief about the N arms' means.
 
     Where the family has a link, these are the means' logits or logarithms. Where a pull returns a
     vector, all but `counts` and `owed` have an entry for each of its rewards.
 
     Attributes:
         mean: (N,)
-        root: a square root of the covariance; its first axis is as long as z.
         noise_variance: of the next reward about its arm's mean; a scalar, or (N,) if arms differ.
         counts: (N,) the pulls so far.
         owed: (N,) the arms that must be pulled before the belief means anything, or None.
-        information: ln(det A / det A₀), where A is the precision of θ and A₀ its start.
-        remainders: in float32, what rounding has dropped from the fields that are running sums.
     """
 
     mean: Array
-    root: Array
+    root: Array  # of the covariance: a draw is mean + spread(z), for a z as long as its first axis
     noise_variance: Array
     counts: Array
     owed: Array | None
-    information: Array
-    remainders: dict[str, Array]
+    information: Array  # ln(det A / det A₀), where A is the precision of θ and A₀ its start
+    remainders: dict[str, Array]  # in float32, what rounding has dropped from running sums
 
     is_gaussian: ClassVar[bool] = True  # or else it only has this mean and covariance
 
@@ -49,7 +47,7 @@ class Posterior(Part):
     def told(self, arm: ArrayLike, reward: ArrayLike, count: ArrayLike) -> Self:
         """The same at a fixed cost. If it is not `settled`, it must be `refined` until it is."""
         if jnp.ndim(arm) or jnp.ndim(count) or np.shape(reward) != self.reward_shape:
-            raise checks.InputError(
+            raise InputError(
                 f"update takes one arm at a time, and a reward of shape {self.reward_shape}"
             )
         arm = checks.count("arm", arm, least=0, most=len(self.counts) - 1)
@@ -77,6 +75,11 @@ class Posterior(Part):
     def converged(self) -> Self:
         """After as many steps as still matter."""
         return self
+
+    @property
+    def pulls(self) -> Array:
+        """How many there have been in all."""
+        return self.counts.sum(dtype=jnp.int32)
 
     @property
     def reward_shape(self) -> tuple[int, ...]:
@@ -120,7 +123,7 @@ class Posterior(Part):
 
     @property
     def variance(self) -> Array:
-        """(N,)"""
+        """Of each arm's mean (N,)."""
         raise NotImplementedError
 
     def spread(self, normals: Array) -> Array:

@@ -1,7 +1,7 @@
 """Which posterior a model calls for."""
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.posteriors.conjugate import MOMENTS, Beta, Moments
 from bre_jax.posteriors.fitted import Fitted, Variational
 from bre_jax.posteriors.gaussian import gaussian_posterior
@@ -19,40 +19,39 @@ def check_kind(kind: Kind) -> None:
         checks.choice("posterior", kind, KINDS)
 
 
-def initial_posterior(model: Model, kind: Kind = "auto") -> Posterior:
+def initial_posterior(model: Model, posterior: Kind = "auto") -> Posterior:
     """The belief before any pull. Go on with its `update` and `sample`.
 
     Args:
-        kind: "gaussian" is a closed form: the exact posterior of a linear Gaussian model, or for
-            other independent arms a Gaussian with its moments. "beta" is exact for Bernoulli arms.
-            "laplace", "vi" and a `Variational` fit a Gaussian to any model. "auto" is "gaussian"
-            where that exists, and otherwise "vi".
+        posterior: "gaussian" is a closed form: the exact posterior of a linear Gaussian model, or
+            for other independent arms a Gaussian with its moments. "beta" is exact for Bernoulli
+            arms. "laplace", "vi" and a `Variational` fit a Gaussian to any model. "auto" is
+            "gaussian" where that exists, and otherwise "vi".
     """
-    check_kind(kind)
+    check_kind(posterior)
     is_independent = model.features is None and model.f is None
     is_conjugate = is_independent and model.prior is None and model.family in MOMENTS
-    if kind == "beta":
+    if posterior == "beta":
         if not (is_conjugate and model.family == "bernoulli"):
             raise InputError(
                 "posterior=beta is for independent Bernoulli arms with no prior; use posterior=auto"
             )
         return Beta.start(model)
-    if kind in ("auto", "gaussian"):
+    if posterior in ("auto", "gaussian"):
         if is_conjugate:
             return Moments.start(model)
         if model.is_linear_gaussian:
             return exact_posterior(model)
-        if kind == "gaussian":
+        if posterior == "gaussian":
             raise InputError(
                 f"posterior=gaussian has no closed form for {model.peculiarity}; use posterior=vi "
                 "or posterior=laplace"
             )
     if is_independent:
         checks.count("the number of independent arms in a fit", model.arms, most=MAX_FEATURES)
-    fit = (
-        kind if isinstance(kind, Variational) else _LAPLACE if kind == "laplace" else Variational()
-    )
-    return Fitted.start(model, fit)
+    if isinstance(posterior, Variational):
+        return Fitted.start(model, posterior)
+    return Fitted.start(model, _LAPLACE if posterior == "laplace" else Variational())
 
 
 def exact_posterior(model: Model) -> Posterior:

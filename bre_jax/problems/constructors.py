@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.problems.environments import ResampledRewards
 from bre_jax.problems.families import FAMILIES, check_means, predictors_of
 from bre_jax.problems.model import make_model
@@ -163,7 +163,7 @@ def _record_counts(rewards: list[Any], counts: Sequence[Any] | None) -> list[Any
     if [len(row) for row in weights] != [len(row) for row in rewards]:
         raise InputError("counts must have one entry for each reward")
     for arm, row in enumerate(weights):
-        checks.require(f"counts[{arm}]", row, lambda n: (n >= 0) & (n % 1 == 0), "a count")
-        checks.require(f"the sum of counts[{arm}]", row.sum(), lambda n: n > 0, "positive")
+        checks.require(f"counts[{arm}]", row, *checks.WHOLE)
+        checks.require(f"the sum of counts[{arm}]", row.sum(), *checks.POSITIVE)
     checks.count("the sum of all counts", sum(row.sum() for row in weights))
     return [row.astype(int) for row in weights]

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.numerics import FEW, MEAN_TOLERANCE, argmax, one_hot, pick, scan
 from bre_jax.parts import static
 from bre_jax.problems.covers import Cover, Savings

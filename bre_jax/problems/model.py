@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.parts import Part, static
 from bre_jax.problems.families import FAMILIES
 from bre_jax.problems.grid import Layers, layers_of
@@ -85,12 +85,14 @@ class Model(Part):
             return f"{self.family} rewards"
         return "your own g" if self.reads_theta else "action sets or separate target features"
 
-    def check_flat_start(self) -> None:
+    def without_prior(self) -> "Model":
+        """The same from the scale-free start, if that can work."""
         if not self.is_plain and self.target_coordinates is None:
             raise InputError(
                 "the target depends on directions of theta that no action observes, so it needs "
                 "a prior (and LinGapE a norm_bound too)"
             )
+        return self.replace(prior=None)
 
 
 def make_model(
@@ -119,7 +121,7 @@ def make_model(
             features = known = np.eye(arms, dtype=dtype)  # correlated arms are a linear model
     if norm_bound is not None:
         norm_bound = checks.as_type(checks.real_array("norm_bound", norm_bound, ndim=[0]), dtype)
-        checks.require("norm_bound", norm_bound, lambda bound: bound >= 0, "at least 0")
+        checks.require("norm_bound", norm_bound, *checks.NOT_NEGATIVE)
     model = model.replace(features=features, prior=prior, norm_bound=norm_bound)
     if known is not None:
         duplicates = checks.is_traced(known) or len(np.unique(known, axis=0)) < len(known)
@@ -127,9 +129,7 @@ def make_model(
         model = model.replace(has_duplicates=duplicates, layers=layers)
     if features is not None:
         model = _with_span(model, features)
-    if prior is None:
-        model.check_flat_start()
-    return model
+    return model.without_prior() if prior is None else model
 
 
 def _make_noise(model: Model) -> Any:
@@ -137,7 +137,7 @@ def _make_noise(model: Model) -> Any:
     if model.noise is not None and family.link != "identity":
         raise InputError(f"the noise of {model.family} rewards follows from their means")
     noise = checks.real_array("noise", family.noise if model.noise is None else model.noise, [0, 1])
-    checks.require("noise", noise, lambda sd: sd > 0, "positive")
+    checks.require("noise", noise, *checks.POSITIVE)
     if noise.shape in [(), (model.arms * model.width,)]:
         return noise
     unit = "arms" if model.is_plain else "actions"
@@ -170,7 +170,7 @@ def _make_prior(prior: Any, dimension: int, dtype: Any, independent: bool) -> Pr
     if covariance.ndim == 2:
         root = _cholesky(covariance, dimension, unit)
     else:
-        checks.require("prior variance", covariance, lambda variance: variance > 0, "positive")
+        checks.require("prior variance", covariance, *checks.POSITIVE)
         root = xp.sqrt(_per_entry("prior variance", covariance, dimension, unit))
         root = root if independent else xp.diag(root)
     return Prior(checks.as_type(mean, dtype), checks.as_type(root, dtype))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.parts import Part, static
 from bre_jax.problems.environments import Environment
 from bre_jax.problems.model import Model

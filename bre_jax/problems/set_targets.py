@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
 from bre_jax.problems.covers import Cover, Listed
 from bre_jax.problems.links import LINKS

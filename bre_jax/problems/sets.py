@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.parts import Part, static
 
 NO_ARM = -1

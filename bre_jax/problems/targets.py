@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
+from bre_jax.errors import InputError
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
 from bre_jax.parts import Part, static
 from bre_jax.problems.covers import Cover, Listed, Swaps
@@ -115,12 +116,12 @@ class TopK(Target):
     k: int = static(default=1)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "k", checks.count("k", self.k))
+        vars(self)["k"] = checks.count("k", self.k)
         checks.choice("link", self.link, LINKS)
 
     def check(self, arms: int) -> None:
         if self.k > arms:
-            raise checks.InputError(f"k is {self.k}, but there are only {arms} arms")
+            raise InputError(f"k is {self.k}, but there are only {arms} arms")
 
     def is_trivial(self, arms: int) -> bool:
         return self.k == arms

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks, noise
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.problems.environments import REWARDS, Environment, GaussianRewards
 from bre_jax.problems.families import FAMILIES, check_means, means_of
 from bre_jax.problems.model import Model

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bre_jax import checks
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.checks import InputError
+from bre_jax.errors import InputError
 from bre_jax.simulation.plan import make_plan
 from bre_jax.simulation.simulate import ProblemLike, simulate
 from bre_jax.simulation.table import rows
@@ -102,7 +102,7 @@ def compare(
         runs: at each setting; by default as many as give 100 errors.
         options: those of `simulate`.
     """
-    error = checks.number("error", error, lambda e: (e > 0) & (e < 1), "between 0 and 1")
+    error = checks.number("error", error, *checks.FRACTION)
     runs = math.ceil(_EXPECTED_ERRORS / error) if runs is None else runs
     if checks.count("runs", runs) * error < _FEWEST_ERRORS:
         least = math.ceil(_FEWEST_ERRORS / error)

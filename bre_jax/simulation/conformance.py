@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.engine.lanes import precision
 from bre_jax.engine.run import DEFAULT_MAX_PULLS, make_simulator, run_key, run_one
-from bre_jax.numerics import cast_floats
+from bre_jax.numerics import cast_floats, precision
 from bre_jax.problems.constructors import gaussian_problem
 from bre_jax.problems.problem import Problem
 from bre_jax.simulation.results import Results
@@ -93,10 +92,8 @@ def _tick(algorithm: Algorithm, problem: Problem, state: Any, key: Any, share: A
 
 
 def _check_empty_requests(algorithm: Algorithm, problem: Problem) -> None:
-    tick, state = (
-        jax.jit(_tick),
-        jax.jit(type(algorithm).init)(algorithm, problem.task, run_key(0, 0)),
-    )
+    tick = jax.jit(_tick)
+    state = jax.jit(type(algorithm).init)(algorithm, problem.task, run_key(0, 0))
     for number in range(_TICKS_BY_HAND):
         asked, state = tick(algorithm, problem, state, run_key(1, number), np.int32(number % 2))
         pairs = zip(*map(jax.tree.leaves, (asked, state)), strict=True)

@@ -14,10 +14,12 @@ from bre_jax import checks
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.bounds.lower import MAX_WORK, obstacle
 from bre_jax.engine.batch import Batch, Setup
-from bre_jax.engine.lanes import first_row, outcome, precision
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Simulator, make_simulator, seed_words
+from bre_jax.engine.lanes import first_row, outcome
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Simulator, make_simulator
 from bre_jax.engine.sizing import lanes_per_device
-from bre_jax.numerics import beats
+from bre_jax.errors import InputError
+from bre_jax.noise import seed_words
+from bre_jax.numerics import beats, precision
 from bre_jax.problems.environments import ResampledRewards
 from bre_jax.problems.problem import About, Problem, Source
 from bre_jax.problems.sets import NO_ARM, in_order
@@ -53,9 +55,9 @@ def make_plan(
     runs, chosen = checks.count("runs", runs), local_devices(devices)
     dtype = _resolve_dtype(dtype, chosen[0].platform)
     if np.ndim(algorithm.delta) or np.ndim(algorithm.epsilon):
-        raise checks.InputError("simulate takes one delta and one epsilon")
+        raise InputError("simulate takes one delta and one epsilon")
     if algorithm.delta < np.finfo(dtype).tiny:
-        raise checks.InputError(f"delta is too small for {dtype}")
+        raise InputError(f"delta is too small for {dtype}")
     if lanes is not None:
         chosen = chosen[: checks.count("lanes", lanes)]
         lanes = int(lanes) // len(chosen)

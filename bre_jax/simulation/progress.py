@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bre_jax.simulation.stream import News
-from bre_jax.simulation.table import plain
+from bre_jax.text import plain
 
 
 @contextlib.contextmanager

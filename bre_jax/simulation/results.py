@@ -13,6 +13,7 @@ from bre_jax.simulation.table import format_results
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+    from matplotlib.figure import Figure
 
 STATUSES = ("stopped", "cut_off", "failed")
 
@@ -29,8 +30,6 @@ class Results:
         regret: how far the answer's true value falls short of the best; NaN if the run failed.
         correct: whether the answer is ε-good.
         best: the true best answer, or None if it changes from run to run.
-        noun: what an answer's numbers name: "arm", "edge" or "move".
-        bounded: the problem, if a lower bound speaks of these runs.
         requested: the runs asked for. After an interrupt there are fewer rows than that.
         seconds, compile_seconds: wall time of the simulation, and of tracing and compiling.
     """
@@ -43,8 +42,8 @@ class Results:
     regret: np.ndarray
     correct: np.ndarray
     best: tuple[int, ...] | None
-    noun: str
-    bounded: Problem | None
+    noun: str  # what an answer's numbers name: "arm", "edge" or "move"
+    bounded: Problem | None  # the problem, if a lower bound speaks of these runs
     algorithm: str
     guarantee: str
     about: About
@@ -107,6 +106,12 @@ class Results:
                 **self._settings(),
             }
         )
+
+    def plot(self) -> "Figure":
+        """The distribution of the pulls, and the arms' shares. `plot_runs` draws several."""
+        from bre_jax.plots.runs import plot_runs
+
+        return plot_runs(self)
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("seed", "delta", "epsilon", "dtype")}

@@ -10,10 +10,11 @@ import jax
 import numpy as np
 
 from bre_jax.engine.batch import Batch, signature
-from bre_jax.engine.lanes import Lanes, precision
+from bre_jax.engine.lanes import Lanes
 from bre_jax.engine.run import Outcome, Status
 from bre_jax.engine.schedule import Block, Queue, blocks
 from bre_jax.engine.sizing import RUNS_PER_LANE, in_whole_vectors, lanes_per_device, nbytes
+from bre_jax.numerics import precision
 from bre_jax.simulation.plan import Plan
 from bre_jax.simulation.results import Results
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bre_jax.algorithms.protocol import Algorithm
+from bre_jax.io.files import blaming
 from bre_jax.io.options import GOAL, SIMULATION, TABLE, TARGET, given
-from bre_jax.io.specs import blaming, load_algorithm, load_problem
+from bre_jax.io.specs import load_algorithm, load_problem
 from bre_jax.problems.problem import Source
 from bre_jax.simulation.plan import Plan, make_plan
 from bre_jax.sweeps.fingerprint import cell_id, code_digest, problem_digests

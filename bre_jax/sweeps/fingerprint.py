@@ -19,9 +19,9 @@ import jax
 import numpy as np
 
 from bre_jax.engine import run
-from bre_jax.io.files import read_toml
+from bre_jax.io.files import TABLE_SUFFIXES, read_toml
 from bre_jax.io.own_code import own_sources
-from bre_jax.io.specs import TABLE_SUFFIXES, file_suffix, users_module
+from bre_jax.io.specs import file_suffix, users_module
 from bre_jax.io.table_options import TableOptions, table_groups
 from bre_jax.problems.problem import About, Problem
 from bre_jax.problems.targets import TopK

@@ -10,9 +10,9 @@ import numpy as np
 
 from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.io.files import read_toml
+from bre_jax.io.files import TABLE_SUFFIXES, blaming, read_toml
 from bre_jax.io.options import GOAL, SIMULATION, TABLE, TARGET, given, parse_value
-from bre_jax.io.specs import TABLE_SUFFIXES, blaming, file_suffix
+from bre_jax.io.specs import file_suffix
 from bre_jax.io.table_options import parse_names, parse_pairs
 
 MAX_CELLS = 20_000

@@ -47,7 +47,7 @@ _KEY = b"bre_jax"
 _CODED = [name for name, kind in LABELS.items() if kind == "string"]  # read 8 times faster so
 
 
-class Part(NamedTuple):
+class RunsPart(NamedTuple):
     """Rows, and what they do not tell.
 
     Attributes:
@@ -58,20 +58,20 @@ class Part(NamedTuple):
     rows: pa.Table = SCHEMA.empty_table()
     sums: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (never changed in place)
 
-    def only(self, cells: Collection[str]) -> "Part":
+    def only(self, cells: Collection[str]) -> "RunsPart":
         kept = pc.is_in(self.rows["cell"], pa.array(cells, pa.string()))
         rows = self.rows.filter(kept).cast(SCHEMA)
-        return Part(rows, {c: s for c, s in self.sums.items() if c in cells})
+        return RunsPart(rows, {c: s for c, s in self.sums.items() if c in cells})
 
-    def without(self, cells: Collection[str]) -> "Part":
+    def without(self, cells: Collection[str]) -> "RunsPart":
         return self.only(self.sums.keys() - cells)
 
-    def plus(self, other: "Part") -> "Part":
+    def plus(self, other: "RunsPart") -> "RunsPart":
         sums = self.sums | other.sums
         for cell in self.sums.keys() & other.sums.keys():
             ours = self.sums[cell]
             sums[cell] = {name: np.add(ours[name], sums[cell][name]).tolist() for name in ours}
-        return Part(pa.concat_tables([self.rows, other.rows]), sums)
+        return RunsPart(pa.concat_tables([self.rows, other.rows]), sums)
 
     def by_cell(self, *columns: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
         """Each cell's id, and its rows of these columns."""
@@ -94,7 +94,7 @@ def part_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(set(names)) if not name.startswith((".", "_"))]
 
 
-def read_part(path: Path, cells: Collection[str] | None = None) -> Part:
+def read_part(path: Path, cells: Collection[str] | None = None) -> RunsPart:
     """The part in a file, or an empty one if it has none of `cells`, or has just been pruned."""
     try:
         # In one read, as its writer may replace it at any moment.
@@ -102,7 +102,7 @@ def read_part(path: Path, cells: Collection[str] | None = None) -> Part:
         file = pq.ParquetFile(data, read_dictionary=_CODED, page_checksum_verification=True)
         sums = json.loads(file.metadata.metadata[_KEY])
         if cells is not None and not any(cell in cells for cell in sums):
-            return Part()
+            return RunsPart()
         rows = file.read(use_threads=False).replace_schema_metadata()
         if (
             rows.schema.names != SCHEMA.names
@@ -113,7 +113,7 @@ def read_part(path: Path, cells: Collection[str] | None = None) -> Part:
         if pulls != pc.sum(rows["pulls"], min_count=0).as_py():
             raise ValueError("its rows do not add up to its sums")
     except FileNotFoundError:
-        return Part()
+        return RunsPart()
     except PermissionError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
@@ -121,4 +121,4 @@ def read_part(path: Path, cells: Collection[str] | None = None) -> Part:
             f"{path} is damaged, or is no part of a sweep ({error!s:.100}); "
             "move it out of the folder, and the next sweep makes any missing runs again"
         ) from None
-    return Part(rows, sums)
+    return RunsPart(rows, sums)

@@ -6,7 +6,7 @@ from typing import Any
 
 from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.io.files import writing
+from bre_jax.io.files import accessing
 from bre_jax.simulation.trace import Trace, trace_run
 from bre_jax.sweeps.cells import Inputs, load_inputs, make_cell
 from bre_jax.sweeps.grid import Point
@@ -59,7 +59,7 @@ def replay(folder: str | Path, run: int, *, points: int = 20, **only: Any) -> Re
 
 def find_cell(store: Store, only: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The id and the manifest's entry of the one cell that has these labels."""
-    with writing(store.folder):
+    with accessing(store.folder):
         cells = select(store.manifest(), only)
     if len(cells) == 1:
         return cells.popitem()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bre_jax.io.files import writing
+from bre_jax.io.files import accessing
 from bre_jax.simulation.results import Totals
 from bre_jax.simulation.table import format_results
 from bre_jax.sweeps.latex import latex_table
@@ -27,13 +27,13 @@ _TIMES = ("seconds", "compile_seconds")
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """What a sweep has found so far. Printing it gives the command's tables.
+    """What a sweep has found so far. Printing it gives the command's tables."""
 
-    Attributes:
-        cells: for each cell, what `bre-jax report --json` prints.
-    """
+    _cells: list[dict[str, Any]]
 
-    cells: list[dict[str, Any]]
+    def summary(self) -> list[dict[str, Any]]:
+        """What `bre-jax report --json` prints: an object for each cell."""
+        return self._cells
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each cell: what report.csv holds."""
@@ -41,15 +41,16 @@ class Report:
         place, intervals = frame.columns.get_loc("error_interval"), frame.pop("error_interval")
         frame.insert(place, "error_high", [high for _, high in intervals])
         frame.insert(place, "error_low", [low for low, _ in intervals])
-        return frame.assign(best=[" ".join(map(str, cell["best"] or [])) for cell in self.cells])
+        return frame.assign(best=[" ".join(map(str, cell["best"] or [])) for cell in self._cells])
 
     def arm_pulls(self) -> pd.DataFrame:
         """A row for each arm of each cell that has runs, with its mean pulls."""
-        labels = [name for name in LABELS if name in _IN_TITLES or name in varying(self.cells)]
+        shown = {*_IN_TITLES, *varying(self._cells)}
+        labels = [name for name in LABELS if name in shown]
         frame = self._frame()[["cell", *labels, "runs", "partial", "errors", "cut_off", "failed"]]
-        means = [cell["mean_arm_pulls"] or [] for cell in self.cells]
+        means = [cell["mean_arm_pulls"] or [] for cell in self._cells]
         names = [
-            cell["arm_names"] or [""] * len(m) for cell, m in zip(self.cells, means, strict=True)
+            cell["arm_names"] or [""] * len(m) for cell, m in zip(self._cells, means, strict=True)
         ]
         return (
             frame.iloc[np.repeat(frame.index, list(map(len, means)))]
@@ -63,22 +64,22 @@ class Report:
 
     def to_latex(self) -> str:
         """What report.tex holds: a `tabular` that needs no package."""
-        return latex_table(self.cells)
+        return latex_table(self._cells)
 
     def plot(self, against: str | None = None) -> "Figure":
         """Mean pulls, error rates and cut-offs against a label; by default a swept number."""
         from bre_jax.plots.sweep import draw
 
-        return draw(self.cells, against)
+        return draw(self._cells, against)
 
     def _frame(self) -> pd.DataFrame:
         whole = {name: "Int64" for name, kind in LABELS.items() if kind == "int64"}
-        return pd.DataFrame(self.cells).astype(whole)
+        return pd.DataFrame(self._cells).astype(whole)
 
     def __repr__(self) -> str:
-        labels = [label for label in varying(self.cells) if label != "algorithm"]
+        labels = [label for label in varying(self._cells) if label != "algorithm"]
         tables = collections.defaultdict(list)
-        for cell in self.cells:
+        for cell in self._cells:
             tables[tuple(cell[label] for label in labels)].append(cell)
         others = [label for label in labels if label not in _IN_TITLES]
         return "\n\n".join(
@@ -92,7 +93,7 @@ def report(folder: str | Path, **only: Any) -> Report:
     `only` keeps some of the cells, as in `delta=0.05` or `cell="3f2a"`, the start of an id.
     """
     store = Store(folder)
-    with writing(folder):
+    with accessing(folder):
         manifest = store.manifest()
         entries = select(manifest, only)
         missing = all_missing(manifest, entries, Shard())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bre_jax.io.files import replacing, writing
+from bre_jax.io.files import accessing, replacing
 from bre_jax.io.options import given
 from bre_jax.io.output import describe_devices, write_csv
 from bre_jax.simulation.progress import progress_bar
@@ -70,11 +70,11 @@ class Job:
     ) -> None:
         store, shard = self._store, self._shard
         with hosts.ending_together():
-            with writing(store.folder):
+            with accessing(store.folder):
                 store.manifest(or_new=True)  # a wrong folder is refused before the planning
             cells = self._cells()
             with (
-                writing(store.folder, _ADVICE),
+                accessing(store.folder, _ADVICE),
                 admitted(store, self._grid, cells, shard, prune, tell) as manifest,
             ):
                 self.admitted = True
@@ -85,7 +85,7 @@ class Job:
     def conclude(self) -> Report:
         """Reports on the folder. The last writer to leave also writes the mean pulls by arm."""
         store = self._store
-        with writing(store.folder, _ADVICE), locks.turn(store.work) as claims:
+        with accessing(store.folder, _ADVICE), locks.turn(store.work) as claims:
             if not claims:
                 found = report(store.folder)
                 with replacing(store.arm_pulls, store.work) as file:

@@ -13,7 +13,7 @@ from typing import Any
 
 from bre_jax.errors import InputError
 from bre_jax.io.files import replacing
-from bre_jax.sweeps.parts import FORMAT_VERSION, Part, part_files, read_part
+from bre_jax.sweeps.parts import FORMAT_VERSION, RunsPart, part_files, read_part
 from bre_jax.sweeps.shards import Missing, Shard
 
 _FORMAT = "bre-jax sweep"
@@ -54,7 +54,7 @@ class Store:
         self.runs.mkdir(exist_ok=True)
         self._sync()
 
-    def parts(self, missing: Mapping[str, Missing]) -> Iterator[Part]:
+    def parts(self, missing: Mapping[str, Missing]) -> Iterator[RunsPart]:
         """The parts that have any of these cells, whose runs are ticked off on the way."""
         for path in part_files(self.runs):
             part = read_part(path, missing)

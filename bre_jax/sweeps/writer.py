@@ -19,7 +19,7 @@ import pyarrow as pa
 from bre_jax.simulation.results import spell_answers
 from bre_jax.simulation.stream import Ended, Stream, results_of
 from bre_jax.sweeps.cells import Cell
-from bre_jax.sweeps.parts import FORMAT_VERSION, OUTCOMES, SCHEMA, Part
+from bre_jax.sweeps.parts import FORMAT_VERSION, OUTCOMES, SCHEMA, RunsPart
 from bre_jax.sweeps.store import Store
 
 FLUSH_SECONDS = 2.0
@@ -37,7 +37,7 @@ class Writer:
         self._flushing, self._closed = threading.Lock(), threading.Event()
         self._saving: Future[None] = Future()
         self._saved_times = np.zeros((len(cells), 2))
-        self._part, self._path = Part(), self._new_path()
+        self._part, self._path = RunsPart(), self._new_path()
 
     def __enter__(self) -> Self:
         # A daemon, so that a second Ctrl-C ends the process at once; no write is ever half done.
@@ -80,12 +80,12 @@ class Writer:
             self._part.write(self._path, self._store.work)
             sums = sum(len(each["arm_pulls"]) for each in self._part.sums.values())
             if max(len(self._part.rows), sums) >= PART_SIZE:
-                self._part, self._path = Part(), self._new_path()
+                self._part, self._path = RunsPart(), self._new_path()
 
     def _new_path(self) -> Path:
         return self._store.runs / f"{secrets.token_hex(8)}.parquet"
 
-    def _as_part(self, by_cell: dict[int, list[Ended]]) -> Part:
+    def _as_part(self, by_cell: dict[int, list[Ended]]) -> RunsPart:
         columns, sums, owners = collections.defaultdict(list), {}, []
         for index, news in by_cell.items():
             cell = self._cells[index]
@@ -107,4 +107,4 @@ class Writer:
         rows = self._labels.take(np.concatenate(owners))
         for name, arrays in columns.items():
             rows = rows.append_column(name, pa.concat_arrays(arrays))
-        return Part(rows.select(SCHEMA.names), sums)
+        return RunsPart(rows.select(SCHEMA.names), sums)

@@ -1,4 +1,4 @@
-"""The named algorithms. `bre-jax list` shows the first line of each docstring.
+"""The named algorithms, which `bre-jax list` shows.
 
 Options that they share:
     delta, epsilon: find an answer within ε of the best, and be wrong in at most δ of the runs.

@@ -7,7 +7,7 @@ from bre_jax.algorithms.boundary import Boundary
 from bre_jax.algorithms.duel import Duel
 from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.glrt import Glrt
-from bre_jax.algorithms.presets.shared import Preset, judge, named
+from bre_jax.algorithms.presets.shared import Preset, common_fields, judge, named
 from bre_jax.algorithms.resample import Resample
 from bre_jax.posteriors.start import Kind
 
@@ -36,8 +36,10 @@ def _drawing(
     ) -> Dueling:
         resample = Resample(draws, sampler)
         pair, last = duel or resample, judge(stop, threshold, resample)
-        parts = pair, selection, None if last is pair else last, budget, batch, posterior
-        return Dueling(*parts, **pulling, delta=delta, epsilon=epsilon, name=name)
+        parts = {"stop": None if last is pair else last, "posterior": posterior, **pulling}
+        return Dueling(
+            pair, selection, **parts, **common_fields(name, delta, epsilon, budget, batch)
+        )
 
     return named(name, doc, preset)
 

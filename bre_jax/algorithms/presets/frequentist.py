@@ -9,7 +9,7 @@ from bre_jax.algorithms.duel import Duel
 from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.elimination import Pruning, Racing, Rejects
 from bre_jax.algorithms.intervals import Intervals, LilUcb
-from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, judge, named
+from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, common_fields, judge, named
 from bre_jax.algorithms.selections import contested
 
 
@@ -28,8 +28,8 @@ def track_and_stop(
     `tracking` is "d", for the present weights, or "c", for their running sum.
     """
     selection = rules.behind_or_rare if tracking == "d" else rules.furthest_behind
-    parts = rules.PlugIn(tracking), selection, judge(stop, threshold), budget, batch
-    return Dueling(*parts, delta=delta, epsilon=epsilon, name="track-and-stop")
+    fields = common_fields("track-and-stop", delta, epsilon, budget, batch)
+    return Dueling(rules.PlugIn(tracking), selection, stop=judge(stop, threshold), **fields)
 
 
 def oracle(
@@ -45,10 +45,10 @@ def oracle(
     """A yardstick: follows the true oracle weights, or any others that it is given."""
     if weights is not None:
         weights = checks.real_array("weights", weights, ndim=[1])
-        checks.require("weights", weights, lambda w: w >= 0, "at least 0")
-        checks.require("the sum of weights", weights.sum(), lambda w: w > 0, "positive")
-    parts = rules.Allocation(weights), rules.following, judge(stop, threshold), budget, batch
-    return rules.Oracle(*parts, delta=delta, epsilon=epsilon, name="oracle")
+        checks.require("weights", weights, *checks.NOT_NEGATIVE)
+        checks.require("the sum of weights", weights.sum(), *checks.POSITIVE)
+    last, fields = judge(stop, threshold), common_fields("oracle", delta, epsilon, budget, batch)
+    return rules.Oracle(rules.Allocation(weights), rules.following, stop=last, **fields)
 
 
 ALGORITHMS.update({"track-and-stop": track_and_stop, "oracle": oracle})
@@ -66,8 +66,9 @@ def _bounding(name: str, doc: str, duel: Intervals, together: int = 1) -> Preset
         threshold: str | None = None,
     ) -> Dueling:
         pair = duel.replace(intervals=intervals, threshold=threshold or "proven")
-        parts = pair, contested, None if stop is None else judge(stop, threshold), budget, batch
-        return Dueling(*parts, together=together, delta=delta, epsilon=epsilon, name=name)
+        last = None if stop is None else judge(stop, threshold)
+        fields = common_fields(name, delta, epsilon, budget, batch)
+        return Dueling(pair, contested, stop=last, together=together, **fields)
 
     return named(name, doc, preset)
 
@@ -99,10 +100,10 @@ ugape_mcts = _bounding(
 
 def _racing(name: str, doc: str, intervals: str) -> Preset:
     def preset(
-        delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int = 1, threshold: str = "proven"
+        delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int = 1, threshold: str | None = None
     ) -> Dueling:
-        duel = Racing(intervals, threshold)
-        return Dueling(duel, rules.following, batch=batch, delta=delta, epsilon=epsilon, name=name)
+        duel = Racing(intervals, threshold or "proven")
+        return Dueling(duel, rules.following, **common_fields(name, delta, epsilon, None, batch))
 
     return named(name, doc, preset)
 
@@ -113,36 +114,34 @@ racing = _racing(
 kl_racing = _racing("kl-racing", "Racing with the family's own intervals.", "kl")
 
 
-def _without_options(name: str, doc: str, duel: Duel, selection: Callable[..., Any]) -> Preset:
+def _fixed(name: str, doc: str, duel: Duel, selection: Callable[..., Any]) -> Preset:
     def preset(
         delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int = 1
     ) -> Dueling:
-        return Dueling(
-            duel, selection, None, budget, batch, delta=delta, epsilon=epsilon, name=name
-        )
+        return Dueling(duel, selection, **common_fields(name, delta, epsilon, budget, batch))
 
     return named(name, doc, preset)
 
 
-lil_ucb = _without_options(
+lil_ucb = _fixed(
     "lil-ucb",
     "lil'UCB: pulls the highest bound, until one arm has had most of the pulls.",
     LilUcb(),
     contested,
 )
-successive_rejects = _without_options(
+successive_rejects = _fixed(
     "successive-rejects",
     "The best arm within a budget, dropping one arm in each phase.",
     Rejects(),
     rules.following,
 )
-sequential_halving = _without_options(
+sequential_halving = _fixed(
     "sequential-halving",
     "The best arm within a budget, dropping half of the arms in each phase.",
     Rejects(halving=True),
     rules.following,
 )
-find_top_winner = _without_options(
+find_top_winner = _fixed(
     "find-top-winner",
     "FindTopWinner: doubles the precision of all surviving leaves, and prunes the tree.",
     Pruning(),

@@ -7,9 +7,17 @@ from bre_jax.algorithms import selections, tracking
 from bre_jax.algorithms.bayesgap import BayesGap
 from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.gap import Gap
-from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, judge, named, width_for
+from bre_jax.algorithms.presets.shared import (
+    ALGORITHMS,
+    Preset,
+    common_fields,
+    judge,
+    named,
+    width_for,
+)
 from bre_jax.algorithms.rage import Rage
 from bre_jax.algorithms.xy_static import AllPairs, FixedDesignGap
+from bre_jax.errors import InputError
 
 RULES = {"greedy": selections.variance_reduction, "ratio": selections.allocation_ratio}
 
@@ -21,7 +29,7 @@ _GAP_OPTIONS = """
 
 def _gap(width: str | None, threshold: str | None, norm_bound: Any) -> Gap:
     if width is not None and threshold is not None:
-        raise checks.InputError("give width or threshold, not both")
+        raise InputError("give width or threshold, not both")
     return Gap(width_for(threshold) if width is None else width, norm_bound)
 
 
@@ -41,8 +49,8 @@ def _lingape(name: str, doc: str, pair: str) -> Preset:
         checks.choice("rule", rule, RULES)
         duel = _gap(width, threshold, norm_bound).replace(pair=pair)
         last = judge(stop, None, gap=duel)
-        parts = duel, RULES[rule], None if last is duel else last
-        return Dueling(*parts, budget, batch, delta=delta, epsilon=epsilon, name=name)
+        fields = common_fields(name, delta, epsilon, budget, batch)
+        return Dueling(duel, RULES[rule], stop=None if last is duel else last, **fields)
 
     rules = """`rule` is "greedy" (BRE-G's selection) or "ratio" (BRE-R's)."""
     return named(name, doc + _GAP_OPTIONS + rules, preset)
@@ -73,8 +81,8 @@ def _bayesgap(name: str, doc: str, usual_stop: str | None) -> Preset:
     ) -> Dueling:
         gap = _gap(width, threshold, norm_bound)
         last = None if stop is None else judge(stop, None, gap=gap)
-        parts = BayesGap(gap.width, gap.norm_bound), selections.wider, last
-        return Dueling(*parts, budget, batch, delta=delta, epsilon=epsilon, name=name)
+        fields = common_fields(name, delta, epsilon, budget, batch)
+        return Dueling(BayesGap(gap.width, gap.norm_bound), selections.wider, stop=last, **fields)
 
     return named(name, doc + _GAP_OPTIONS, preset)
 
@@ -95,13 +103,13 @@ def xy_static(
 ) -> Dueling:
     """XY-static: tracks the one design that best tells all pairs of arms apart."""
     last = FixedDesignGap(threshold or "proven") if stop == "gap" else judge(stop, threshold)
-    parts = AllPairs(), tracking.following, last, budget, batch
-    return Dueling(*parts, delta=delta, epsilon=epsilon, name="xy-static")
+    fields = common_fields("xy-static", delta, epsilon, budget, batch)
+    return Dueling(AllPairs(), tracking.following, stop=last, **fields)
 
 
 def rage(delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int = 1) -> Rage:
     """RAGE: drops arms in phases, each with the design that best tells the survivors apart."""
-    return Rage(budget, batch, delta=delta, epsilon=epsilon, name="rage")
+    return Rage(**common_fields("rage", delta, epsilon, budget, batch))
 
 
 ALGORITHMS.update({"xy-static": xy_static, "rage": rage})

@@ -11,6 +11,7 @@ from bre_jax.algorithms.gap import Gap
 from bre_jax.algorithms.glrt import Glrt
 from bre_jax.algorithms.resample import Resample
 from bre_jax.bounds.thresholds import THRESHOLDS
+from bre_jax.errors import InputError
 
 Preset = Callable[..., Dueling]
 
@@ -25,6 +26,11 @@ def named(name: str, doc: str, preset: Preset) -> Preset:
     return preset
 
 
+def common_fields(name: str, delta: Any, epsilon: Any, budget: Any, batch: int) -> dict[str, Any]:
+    """The fields that every preset sets."""
+    return {"name": name, "delta": delta, "epsilon": epsilon, "budget": budget, "batch": batch}
+
+
 def judge(
     stop: str, threshold: str | None, resample: Resample | None = None, gap: Gap | None = None
 ) -> Duel:
@@ -34,7 +40,7 @@ def judge(
         gap = gap or Gap(width_for(threshold))
         return gap if stop == "gap" else Glrt(gap)
     if threshold is not None:
-        raise checks.InputError("threshold applies only to stop=gap and stop=glrt")
+        raise InputError("threshold applies only to stop=gap and stop=glrt")
     return Credible() if stop == "posterior" else resample or Resample()
 
 
