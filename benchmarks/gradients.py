@@ -64,7 +64,7 @@ def linear_policy(params, posterior, rounds_left):
 
 
 def rollout(regret, rounds, policy=policy):
-    return lambda params: regret(PROBLEM, bre.Rounds(policy, params, rounds, 32, True), KEY)
+    return lambda params: regret(PROBLEM, bre.Rounds(policy, params, rounds, 32, sampled=True), KEY)
 
 
 WORK = {

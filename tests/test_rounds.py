@@ -42,6 +42,17 @@ def test_the_relaxed_regret_has_a_closed_form():
         assert abs(mean) > 10 * stats.sem(sample)
 
 
+@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 19])
+def test_a_relaxed_policy_knows_the_rounds_left(rounds):
+    def switching(params, posterior, rounds_left):
+        return jnp.array([jnp.where(rounds_left % 18 == 1, params, -params), 0])
+
+    algorithm = bre.Rounds(switching, 20.0, rounds, 1)
+    regrets = jax.vmap(lambda key: bre.relaxed_regret(TWO_ARMS, algorithm, key))
+    first = 1 if rounds == 1 else 2  # the first arm gets the first round and the last
+    assert_mean(regrets(jax.random.split(KEY, 2000)), regret_of_two(first, rounds))
+
+
 def test_the_score_function_is_unbiased():
     def exact(score):
         chances = jax.scipy.stats.binom.pmf(jnp.arange(9), 8, jax.nn.sigmoid(score))
@@ -65,7 +76,7 @@ def test_a_learned_allocation_is_an_algorithm():
 @pytest.mark.parametrize("sampled", [False, True])
 @pytest.mark.parametrize("problem", [None, "koolen-bernoulli", "synthetic1:angle=0.3", "tree-3x3"])
 def test_a_policy_conforms(problem, sampled):
-    algorithm = bre.Rounds(optimist, np.ones(2), 3, 20, sampled)
+    algorithm = bre.Rounds(optimist, np.ones(2), 3, 20, sampled=sampled)
     bre.check_algorithm(algorithm, problem and bre.load_problem(problem))
 
 

@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from bre_jax import checks
 from bre_jax.algorithms.rounds import Rounds
-from bre_jax.checks import InputError
 from bre_jax.engine.run import Case, Simulator, make_simulator
+from bre_jax.errors import InputError
 from bre_jax.noise import as_threefry
 from bre_jax.numerics import tree_where
 from bre_jax.posteriors.gaussian import gaussian_posterior
@@ -68,16 +68,22 @@ def _relaxed(simulator: Simulator, key: Array, runs: int) -> Array:
         prior = gaussian_posterior(model)
         truth = prior.sample(truth_key)
 
-        def play(posterior: Posterior, number: Array) -> Posterior:
-            logs = algorithm.log_shares(posterior, algorithm.rounds - number)
+        def observed(posterior: Posterior, logs: Array, number: Any) -> Posterior:
             # The root is taken in logarithms, where it has a slope at a share of 0.
             roots = math.sqrt(algorithm.batch) * jnp.exp(logs / 2)
             normals = jax.random.normal(jax.random.fold_in(noise_key, number), logs.shape)
             sums = roots * (roots * truth + model.noise * normals.astype(logs.dtype))
             return posterior.told_all(sums, roots**2)
 
-        start = prior.replace(counts=prior.counts.astype(truth.dtype))
-        means = _repeated(play, start, algorithm.rounds).mean
+        # A turn ends with the policy. Within one, XLA would repeat the update's backward pass
+        # for each of a network's units.
+        def play(state: tuple[Posterior, Array], number: Array) -> tuple[Posterior, Array]:
+            posterior = observed(*state, number)
+            return posterior, algorithm.log_shares(posterior, last - number)
+
+        start, last = prior.replace(counts=prior.counts.astype(truth.dtype)), algorithm.rounds - 1
+        first = algorithm.log_shares(start, jnp.asarray(algorithm.rounds))
+        means = observed(*_repeated(play, (start, first), last), last).mean
         # The answer's expected true value is its value at the posterior mean, which has a slope.
         return target.value(target.best(truth), truth) - target.value(target.best(means), means)
 
