@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
+from bre_jax.errors import InputError
 
 Shape = tuple[int, ...]
 
@@ -31,7 +32,10 @@ def as_key(words: Any) -> Array:
 
 def as_threefry(key: Array) -> Array:
     """Any kind of key as a Threefry key, whose stream is the same under `vmap` as alone."""
-    return as_key(jax.random.key_data(key)[-2:])
+    try:
+        return as_key(jax.random.key_data(key)[-2:])
+    except TypeError:
+        raise InputError(f"key must be one key from jax.random.key, not {key!r:.60}") from None
 
 
 def bits(key: Array, shape: Shape, stream: int = 0) -> Array:

@@ -117,3 +117,17 @@ def precision(dtype: str) -> Iterator[None]:
     """JAX's settings for a simulation. A GPU or TPU would otherwise round float32 products."""
     with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
         yield
+
+
+def sound_options(platform: str) -> dict[str, Any]:
+    """For `jit`: on a CPU, jaxlib 0.10.2 hands sums to YNNPACK, which gets some large ones wrong
+    (JAX issue 39103). Only the outermost `jit` can turn that off."""
+    has_option = platform == "cpu" and (0, 10, 2) <= jax.__version_info__ < (0, 13)
+    return {"xla_cpu_experimental_ynn_fusion_type": ""} if has_option else {}
+
+
+@functools.cache
+def outermost_jit(function: Callable[..., Any], static_argnums: int) -> Any:
+    """Call this only when it is needed, as it starts JAX's backend."""
+    options = sound_options(jax.default_backend())
+    return jax.jit(function, static_argnums=static_argnums, compiler_options=options)

@@ -13,6 +13,7 @@ import bre_jax as bre
 from bre_jax.algorithms.presets import ALGORITHMS
 from bre_jax.engine import lanes, sizing
 from bre_jax.engine.batch import Batch
+from bre_jax.numerics import precision
 from bre_jax.simulation.plan import make_plan
 from tests.test_conformance import BUDGETED
 
@@ -45,7 +46,7 @@ def test_the_engine_lowers(algorithm, problem, platform, dtype):
         lanes.advance: (np.int32(1), numbers),
         lanes.exchange: ((), (numbers > 0, [], numbers)),
     }
-    with lanes.precision(dtype):
+    with precision(dtype):
         rows = jax.eval_shape(jax.vmap(lanes.first_row, (None, 0, 0)), common, [], numbers)
         for function, arguments in calls.items():
             program = lanes.on_devices(function, mesh, unrolled=False)

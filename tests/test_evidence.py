@@ -125,3 +125,8 @@ def test_slopes_of_many_records_at_once():
 def test_bad_records(problem, record, cause):
     with pytest.raises(bre.InputError, match=cause):
         bre.log_marginal_likelihood(problem, *record)
+
+
+def test_a_posterior_that_is_owed_a_reward_says_so():
+    with pytest.warns(UserWarning, match="arm 2 has no reward"):
+        bre.posterior_after(bre.gaussian_problem([0, 0, 0]), [0, 1], [-5, -6])

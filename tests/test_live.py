@@ -1,5 +1,7 @@
 """`Experiment` against SciPy's tests and intervals."""
 
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -138,6 +140,24 @@ def test_a_linear_model_agrees_with_least_squares():
     assert 0.8 * plain < advice.summary()["evidence"] < plain
 
 
+@pytest.mark.parametrize(
+    ("means", "times"), [([1, 2, 3, 4, 5, 12, 5, 6], 5), ([*range(6), 7.5, 5.5], 1)]
+)
+def test_a_poor_fit_stops_nothing_and_warns_once(means, times):
+    experiment = bre.Experiment(np.arange(8), features=np.vander(np.arange(8), 2), noise=0.05)
+    for arm in range(5):
+        experiment.tell(arm, means[arm], times)
+    assert experiment.ask().guarantee == "frequentist"
+    for arm in range(5, 8):
+        experiment.tell(arm, means[arm], times)
+    line = stats.linregress(np.arange(8), means)
+    with pytest.warns(UserWarning, match=f"R² is {line.rvalue**2:.2f}"):
+        experiment.ask()
+    found = json.loads(json.dumps(experiment.ask().summary()))
+    assert (found["stop"], found["guarantee"]) == (False, "none")
+    assert found["evidence"] > found["threshold"]
+
+
 def test_driving_it_finds_the_best_arm():
     random, means, pulls = np.random.default_rng(0), {"a": 0, "b": 1.5}, []
     for seed in range(10):
@@ -196,7 +216,7 @@ def test_a_logistic_fit_agrees_with_scipy():
         (lambda: bre.Experiment(3, features=np.eye(2)), "2 rows"),
         (lambda: told([], []).tell("A", 1), "unknown arm 'A'"),
         (lambda: told([], []).tell("a", np.nan), "finite"),
-        (lambda: told([], []).tell("a", [1, 2], [1]), "2 rewards, but 1 counts"),
+        (lambda: told([], []).tell("a", [1, 2], [1]), "2 rewards, but 1 times"),
         (lambda: told([], []).tell("a", 1, 2**31), "pulls in all"),
         (lambda: told([], []).ask(0), "batch"),
         (lambda: bre.Experiment(2, "bernoulli").tell(0, 0.5), "0 or 1"),

@@ -123,6 +123,26 @@ def test_a_last_row_that_may_be_a_note_gets_a_warning(ask):
     assert "warning" not in ask(CLEAN + "new,\n", REWARDS, "design\nnew\n", raw=True)[2]
 
 
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [(",90,2000\n", "row 4 is the sum"), ("By Ann\n2024\nMay\n", "row 4 holds only 'By Ann'")],
+)
+def test_what_may_be_no_arm_gets_a_warning_without_names(ask, rows, warning):
+    text = "variant,clicks,views\nA,30,1000\nB,60,1000\n" + rows
+    assert warning in ask(text, "--successes clicks --trials views", raw=True)[2]
+
+
+def test_a_remark_is_no_total(ask):
+    remarks = CLEAN.replace("yield", "yield,note").replace("2.5", "2.5,average")
+    assert ask(remarks, REWARDS) == ask(CLEAN, REWARDS)
+
+
+def test_failures_alone_are_counts_too_and_features_may_only_name_arms(ask):
+    log = ask("\n".join(["x,click", *["1,0", "2,0"] * 20]), "--arm x --reward click")
+    options = "--features x --successes clicks --trials views --truth measured"
+    assert log == ask("x,clicks,views\n1,0,20\n2,0,20\n", options)
+
+
 def test_parquet_gives_the_same_advice(ask):
     wanted = ask(CLEAN, REWARDS) | {"problem": "t.parquet"}
     rewards = [1.5, 2.25, 1.75, 3.5, None, 2.5]
@@ -161,6 +181,10 @@ def test_each_group_gets_its_own_advice(ask):
         (CLEAN.replace("NA,\n", "NA,n/a\n"), REWARDS, None, "row 6, column 'yield'"),
         (CLEAN + ",4\n", REWARDS, None, "row 8, column 'design'"),
         (CLEAN + "Total,11.5\n", REWARDS, None, "looks like a total"),
+        (CLEAN + "Total,11.5\nBy Ann\nNA,\n", REWARDS, None, "looks like a total"),
+        (CLEAN + "Mean,2.3\nBy Ann\n", REWARDS, None, "looks like a total"),
+        ("design,yield,\nA,1,5\nB,2,5\n", REWARDS, None, "needs quotes"),
+        (CLEAN, "--features design,Yield --reward yield", None, "two meanings"),
         ("design,yield\nA,1\n", REWARDS, None, "--candidates"),
         ("design,yield\n", REWARDS, None, "--candidates"),
         ("a,x,y\nA,1,1\nB,1,2\n", "--arm a --features x --reward y", None, "the same features"),

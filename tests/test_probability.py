@@ -26,10 +26,11 @@ def quadrature(mean, deviations):
     return integrate.quad_vec(densities, -15, 15, points=list(mean))[0]
 
 
-def test_independent_arms_are_within_a_hundredth_of_quadrature():
+@pytest.mark.parametrize("arms", [2, 3, 5])  # XLA picks its kernels by shape
+def test_independent_arms_are_within_a_hundredth_of_quadrature(arms):
     random = np.random.default_rng(0)
     for key in jax.random.split(KEY, 10):
-        mean, deviations = random.normal(0, 0.5, 5), random.uniform(0.1, 2, 5)
+        mean, deviations = random.normal(0, 0.5, arms), random.uniform(0.1, 2, arms)
         found = bre.probability_best(mean, np.diag(deviations**2), key)
         np.testing.assert_allclose(found, quadrature(mean, deviations), atol=0.01)
 
@@ -101,6 +102,11 @@ def test_the_gradient_is_that_of_the_estimate_at_a_singular_covariance():
     assert_slopes(chance, MEAN, FACTOR, 0.2, step=1e-4, tolerance=0.01)
 
 
+def test_a_seed_is_no_key():
+    with pytest.raises(bre.InputError, match="key must be"):
+        bre.probability_best([0, 1], [1, 1], 0)
+
+
 @pytest.mark.parametrize(
     ("arguments", "options", "cause"),
     [
@@ -109,6 +115,7 @@ def test_the_gradient_is_that_of_the_estimate_at_a_singular_covariance():
         (([1, 1], [2]), {}, "answer"),
         (([1, 1], [0]), {"sets": [[1], [0, 1]]}, "one of the sets"),
         (([1, 1], [0]), {"epsilon": -1}, "epsilon"),
+        (([1, 1], [0]), {"epsilon": [0, 1]}, "one epsilon"),
     ],
 )
 def test_bad_input(arguments, options, cause):

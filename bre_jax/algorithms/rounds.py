@@ -1,7 +1,7 @@
 """A fixed budget in rounds, each spread over the arms by a policy with parameters."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -32,7 +32,7 @@ class Rounds(Algorithm):
     Attributes:
         policy: a function (params, posterior, rounds_left) -> scores (N,), whose softmax is each
             arm's share of the round. With None, `params` are the scores of every round.
-        params: any pytree of arrays.
+        params: for a policy, any pytree of arrays.
         sampled: whether each pull is drawn from the shares, as `score_function_regret` needs.
             Otherwise each arm gets its share, rounded up or down at random.
     """
@@ -48,6 +48,8 @@ class Rounds(Algorithm):
         super().__post_init__()
         if self.policy is not None and not callable(self.policy):
             raise InputError(f"policy must be a function or None, not {self.policy!r:.60}")
+        if self.policy is None and isinstance(self.params, Mapping):
+            raise InputError("without a policy, params must be a score for each arm")
         vars(self)["rounds"] = checks.count("rounds", self.rounds)
         vars(self)["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
         checks.count("rounds times batch", self.budget)

@@ -15,7 +15,7 @@ from bre_jax.bounds.alternatives import FAR, alternatives
 from bre_jax.bounds.divergences import DIVERGENCES, Bernoulli, Divergence, Gaussian
 from bre_jax.bounds.solvers import Solution, solve, solve_best_arm
 from bre_jax.errors import InputError
-from bre_jax.numerics import FEW, argmax, beats, cast_floats, tree_where
+from bre_jax.numerics import FEW, argmax, beats, cast_floats, sound_options, tree_where
 from bre_jax.problems.environments import GaussianRewards
 from bre_jax.problems.model import Model
 from bre_jax.problems.problem import About, Problem, Task
@@ -148,11 +148,11 @@ def _host() -> Any:
 
 @functools.cache
 def _bound_for_one_use() -> Callable[..., Bound]:
-    try:
+    options = sound_options("cpu") if _host() else {}
+    with contextlib.suppress(jax.errors.JaxRuntimeError):  # XLA's options come and go
         jax.jit(lambda: 0, compiler_options=_QUICK_COMPILE)()
-    except jax.errors.JaxRuntimeError:  # XLA's options come and go
-        return _bound
-    return jax.jit(_bound.__wrapped__, compiler_options=_QUICK_COMPILE)  # type: ignore[attr-defined]
+        options = options | _QUICK_COMPILE
+    return jax.jit(_bound.__wrapped__, compiler_options=options)  # type: ignore[attr-defined]
 
 
 @jax.jit

@@ -21,7 +21,7 @@ from bre_jax.engine.cpu import fusion
 from bre_jax.engine.cpu.pages import turn_pages
 from bre_jax.engine.run import Case, Outcome, Run, Simulator, Status
 from bre_jax.noise import as_key
-from bre_jax.numerics import precision, tree_where
+from bre_jax.numerics import precision, sound_options, tree_where
 
 EMPTY = -1  # the run number of an unused row
 
@@ -139,5 +139,5 @@ def on_devices(function: Callable[..., Any], mesh: Mesh, unrolled: bool) -> Any:
         out_specs=_LANED,
         check_vma=False,
     )
-    options = fusion.COMPILER_OPTIONS if unrolled else None
+    options = fusion.COMPILER_OPTIONS if unrolled else sound_options(mesh.devices[0].platform)
     return jax.jit(mapped, donate_argnums=3, compiler_options=options)

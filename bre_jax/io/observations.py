@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.io import misfit
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
 from bre_jax.io.options import TABLE
-from bre_jax.io.specs import call_with
 from bre_jax.io.table_options import TableOptions, blaming_group, matches, table_groups
 from bre_jax.io.tables import Table, labels, read_table, refuse
 from bre_jax.live.experiment import MAX_ARMS, Experiment
 from bre_jax.problems.problem import About
+
+_GOAL = ("k", "delta", "epsilon", "seed")
 
 
 def load_experiment(table: str | Path, candidates: str | Path | None = None, **options: Any) -> Any:
@@ -28,10 +29,12 @@ def load_experiment(table: str | Path, candidates: str | Path | None = None, **o
         candidates: a table of more arms, with the columns that name or describe them.
         options: the command's options for tables, and `k`, `delta`, `epsilon` and `seed`.
     """
-    goal = {name: options.pop(name) for name in list(options) if name not in TABLE}
-    call_with(Experiment, {"arms": MAX_ARMS, **goal})  # a bad goal is not the table's fault
+    for name in options:
+        checks.choice("option", name, [*TABLE, *_GOAL])
+    goal = {name: options.pop(name) for name in _GOAL if name in options}
+    Experiment(MAX_ARMS, **goal)  # a bad goal is not the table's fault
     with blaming(str(table)):
-        meaning = call_with(TableOptions, options)
+        meaning = TableOptions(**options)
         groups = table_groups(_table_path(table), meaning, may_be_empty=True)
     offered = None if candidates is None else _candidates(candidates, meaning)
     experiments = []
@@ -79,7 +82,7 @@ def _experiment(
     features, notes = None if options.truth == "measured" else arms.features, list(arms.notes)
     is_binary = options.trials is not None
     if options.reward is not None and options.noise is None:
-        is_binary = set(rewards[counts > 0]) == {0, 1}
+        is_binary = bool(counts.any()) and set(rewards[counts > 0]) <= {0, 1}
         notes += ["every reward is 0 or 1, so they count as failures and successes"] * is_binary
     names = arms.names or [str(arm) for arm in range(arms.of_rows.max(initial=-1) + 1)]
     if len(names) < 2:
@@ -88,30 +91,30 @@ def _experiment(
         )
     family = "bernoulli" if is_binary else "gaussian"
     own = {"features": features, "noise": options.noise, "minimize": options.minimize}
-    experiment = call_with(Experiment, {"arms": names, "family": family, **own, **goal})
-    _warn_of_a_footer(table, arms, counts)
+    experiment = Experiment(names, family, **own, **goal)
+    _warn_of_footnotes(table, arms, counts)
     for arm, places in pd.Series(rows).groupby(rows).indices.items():
         experiment.tell(names[arm], rewards[places].ravel(), counts[places].ravel())
         experiment.begin(names[arm], pending[places].sum())
 
-    flaw = "" if features is None else _flaw(arms, rewards, counts, is_binary, options.minimize)
-    misfit.warn(about.group, flaw)
     seen = f"{len(names):,} arms, {counts.sum():,.0f} pulls done, {pending.sum():,.0f} under way"
-    experiment.about = about._replace(notes=(seen, *notes), model_holds=not flaw)
+    experiment.about = about._replace(notes=(seen, *notes))
     return experiment
 
 
-def _warn_of_a_footer(table: Table, arms: Arms, counts: np.ndarray) -> None:
+def _warn_of_footnotes(table: Table, arms: Arms, counts: np.ndarray) -> None:
     """A note under the table looks just like a new arm's first pull, still under way."""
-    filled, last = table.cells.iloc[-1:] != "", len(counts) - 1
-    if filled.to_numpy().sum() != 1 or counts[last].any() or not counts.any():
+    if not counts.any():
         return
-    if arms.names and (arms.of_rows == arms.of_rows[last]).sum() == 1:
-        warnings.warn(
-            f"row {filled.index[0]} holds only {arms.names[arms.of_rows[last]]!r:.60}, which "
-            "counts as a new arm with a pull under way; if it is a note, remove it",
-            stacklevel=1,
-        )
+    is_only_row = np.bincount(arms.of_rows)[arms.of_rows] == 1
+    for place in range(np.flatnonzero(counts.any(axis=1))[-1] + 1, len(counts)):
+        text, *others = filter(None, table.cells.iloc[place])
+        if is_only_row[place] and not others and any(map(str.isalpha, text)):
+            warnings.warn(
+                f"row {table.cells.index[place]} holds only {text!r:.60}, which counts as a new "
+                "arm with a pull under way; if it is a note, remove it",
+                stacklevel=1,
+            )
 
 
 def _outcomes(table: Table, options: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -136,16 +139,3 @@ def _outcomes(table: Table, options: Any) -> tuple[np.ndarray, np.ndarray, np.nd
         )
     counts = pd.concat(seen, axis=1).reindex(is_done.index, fill_value=0).to_numpy(float)
     return np.broadcast_to(worth, counts.shape), counts, pending.to_numpy()
-
-
-def _flaw(arms: Arms, rewards: Any, counts: Any, is_binary: bool, minimize: bool) -> str:
-    assert arms.features is not None
-    rows, done = arms.of_rows[: len(counts)], counts.any(axis=1)
-    if not done.any():
-        return ""
-    if not is_binary:
-        return misfit.linear(arms.features, rows[done], (-1 if minimize else 1) * rewards[done, 0])
-    wins, trials = (
-        np.bincount(rows, x.sum(axis=1), len(arms.features)) for x in (rewards * counts, counts)
-    )
-    return misfit.logistic(arms.features, wins / trials.clip(1), trials, minimize)

@@ -12,7 +12,7 @@ import pandas as pd
 from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.io.files import blaming
-from bre_jax.io.tables import Table, clean, is_numeric, labels, read_table
+from bre_jax.io.tables import Table, clean, fold, is_numeric, labels, read_table
 
 Names = str | Sequence[str]
 Pairs = str | Sequence[str] | Mapping[str, Any]
@@ -55,8 +55,10 @@ class TableOptions:
             raise InputError("--features works with --reward or with counts, not with --levels")
         if self.reward is not None and not self.features and self.arm is None:
             raise InputError("--reward needs --features or --arm, to tell the arms apart")
-        if has_counts and self.features and self.truth == "measured":
-            raise InputError("for the measured rates of a table of counts, leave out --features")
+        outcomes = [fold(x) for x in (self.reward, self.successes, self.trials) if x is not None]
+        for name in outcomes:
+            if [*outcomes, *map(fold, self.features)].count(name) > 1:
+                raise InputError(f"column {name!r} is given two meanings")
         if self.truth is not None:
             checks.choice("--truth", self.truth, ["fit", "measured"][not self.features :])
 

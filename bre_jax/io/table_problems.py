@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bre_jax.errors import InputError
-from bre_jax.io import fits, misfit
+from bre_jax.fits import misfit, regression
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.table_options import blaming_group, table_groups
 from bre_jax.io.tables import Table, refuse
@@ -47,20 +47,23 @@ def _from_counts(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, 
     tried = trials.groupby(rows)
     refuse(table.text(options.trials), tried.transform("sum") == 0, "leaves an arm with no trials")
     rates = (successes.groupby(rows).sum() / tried.sum()).to_numpy()
+    wanted = 1 - rates if options.minimize else rates
     if features is None:
         note = f"Bernoulli rates from {rates.min():.4g} to {rates.max():.4g}"
-        return bernoulli_problem(1 - rates if options.minimize else rates), note, ""
+        return bernoulli_problem(wanted), note, ""
+    if options.truth == "measured":
+        raise InputError("for the measured rates of a table of counts, leave out --features")
 
     refuse(
         table.text(options.successes),
-        pd.Series(fits.separated(features, rates)[rows], successes.index),
+        pd.Series(regression.separated(features, rates)[rows], successes.index),
         "is of an arm that the features separate from the rest, so the logistic fit would need a "
         "rate of exactly 0 or 1; use fewer --features, or none, or leave such rows out",
     )
-    fit = fits.logistic(features[rows], successes.to_numpy(), trials.to_numpy())
+    fit = regression.logistic(features[rows], successes.to_numpy(), trials.to_numpy())
     theta = -fit.theta if options.minimize else fit.theta
     note = f"logistic fit of rank {fit.rank} that explains {fit.explained:.1%} of the deviance"
-    flaw = misfit.logistic(features, rates, tried.sum().to_numpy(), options.minimize)
+    flaw = misfit.logistic(features, wanted, tried.sum().to_numpy())
     return linear_problem(features, theta, family="logistic"), note, flaw
 
 
@@ -77,11 +80,14 @@ def _from_votes(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, s
 def _from_rewards(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, str]:
     rewards = table.numbers(options.reward).to_numpy() * (-1 if options.minimize else 1)
     rows, features = arms.of_rows, arms.features
-    flaw = "" if features is None else misfit.linear(features, rows, rewards)
+    by_arm, flaw = pd.Series(rewards).groupby(rows), ""
+    if features is not None:
+        counts, means = by_arm.size().to_numpy(), by_arm.mean().to_numpy()
+        flaw = misfit.linear(features, counts, means, counts * by_arm.var(ddof=0).to_numpy())
     if features is not None and options.truth != "measured":
         return *_fitted(features[rows], rewards, features, options.noise), flaw
 
-    own = [group.to_numpy() for _, group in pd.Series(rewards).groupby(rows)]
+    own = [group.to_numpy() for _, group in by_arm]
     problem = resampled_problem(own, options.noise, features=features)
     return problem, f"rewards are resampled; {_noise_note(problem)}", flaw
 
@@ -90,7 +96,7 @@ def _fitted(
     design: np.ndarray, rewards: np.ndarray, features: np.ndarray, noise: float | None
 ) -> tuple[Problem, str]:
     """The least-squares fit as the truth, with the residual deviation as its noise."""
-    fit, deviation = fits.least_squares(design, rewards)
+    fit, deviation = regression.least_squares(design, rewards)
     if deviation is None and noise is None:
         raise InputError("the fit is exact, so the noise cannot be estimated: give --noise")
     deviation = noise if deviation is None else deviation

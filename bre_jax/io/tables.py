@@ -20,7 +20,7 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines from the top
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _BOOLEANS = {"true": "1", "false": "0"}
-_TOTAL = re.compile(r"(grand )?totals?:?|(sum|average):?", re.IGNORECASE)
+_TOTAL, _SUMMARY = r"(?:grand )?totals?:?", r"(?:sum|average|mean|overall):?"
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")
 _PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+(?:[{decimal}]\d*)?"
@@ -38,7 +38,7 @@ class Table:
         """A column, whatever the letter case and spacing of its header."""
         headers = list(self.cells.columns)
         found = [i for i, header in enumerate(headers) if header == name.strip()]
-        found = found or [i for i, header in enumerate(headers) if _fold(header) == _fold(name)]
+        found = found or [i for i, header in enumerate(headers) if fold(header) == fold(name)]
         if not found:
             raise checks.unknown("column", name, list(filter(None, headers)))
         if len(found) > 1:
@@ -61,10 +61,13 @@ class Table:
         """Two columns of counts, of which the first is a part of the second."""
         part, whole = self.counts(name), self.counts(trials)
         refuse(self.text(name), part > whole, "is more than the trials")
+        if len(part) > 2 and all(2 * x.iloc[-1] == x.sum() > 0 for x in (part, whole)):
+            message = f"row {part.index[-1]} is the sum of those above; if it is a total, remove it"
+            warnings.warn(message, stacklevel=1)
         return part, whole
 
     def has(self, name: str) -> bool:
-        return _fold(name) in map(_fold, self.cells.columns)
+        return fold(name) in map(fold, self.cells.columns)
 
     def rows(self, keep: pd.Series) -> "Table":
         return dataclasses.replace(self, cells=self.cells[keep])
@@ -95,11 +98,21 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
         raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
     table = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_text(path, wanted)
     table = table.rows((table.cells != "").any(axis=1))
-    for _, column in table.cells.items() if len(table.cells) else []:
-        for end in column.iloc[:1], column.iloc[-1:]:
-            is_total = bool(_TOTAL.fullmatch(end.iloc[0])) and (column == end.iloc[0]).sum() == 1
-            refuse(end, (end != "") & is_total, "looks like a total; remove the row or rename it")
+    _refuse_totals(table.cells, wanted)
     return table
+
+
+def _refuse_totals(cells: pd.DataFrame, wanted: Sequence[str]) -> None:
+    """A word such as "average" may be a name or a remark, so it counts only where totals stand."""
+    full = cells.index[(cells != "").sum(axis=1) > 1]
+    at_an_end = ~cells.index.isin(full[1:-1])
+    for place, (name, column) in enumerate(cells.items()):
+        words = column.drop_duplicates(keep=False)
+        is_total = words.str.fullmatch(_TOTAL, case=False)
+        if place == 0 or fold(name) in map(fold, wanted):
+            is_end = words.index.isin(cells.index[at_an_end])
+            is_total |= words.str.fullmatch(_SUMMARY, case=False) & is_end
+        refuse(words, is_total, "looks like a total; remove the row or rename it")
 
 
 def labels(name: str, *tables: Table) -> pd.Series:
@@ -165,10 +178,12 @@ def _read_text(path: Path, wanted: Sequence[str]) -> Table:
         raise InputError(f"row {top + reader.line_num}: {error}; check the quotes") from None
 
     header = rows.pop(min(rows))
+    named = max((i + 1 for i, name in enumerate(header) if name), default=0)
     for line, row in rows.items():
-        if any(row[len(header) :]):
+        has_decimals = separator == "," and "".join(row[named : named + 1]).isdecimal()
+        if any(row[len(header) :]) or has_decimals:
             raise InputError(
-                f"row {line} has {len(row)} cells, but the header has {len(header)}; "
+                f"row {line} has {len(row)} cells, but the header has {named}; "
                 f"a cell that holds {separator!r} needs quotes"
             )
         row[:] = (row + [""] * len(header))[: len(header)]
@@ -178,12 +193,12 @@ def _read_text(path: Path, wanted: Sequence[str]) -> Table:
 
 
 def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str]:
-    names = set(map(_fold, wanted)) - {""}
+    names = set(map(fold, wanted)) - {""}
 
     def merit(candidate: tuple[int, str]) -> tuple[int, int]:
         line = lines[candidate[0]][: csv.field_size_limit()]
         cells = next(csv.reader([line], delimiter=candidate[1], skipinitialspace=True))
-        matches = len(names & set(map(_fold, cells)))
+        matches = len(names & set(map(fold, cells)))
         return matches, len(cells) * (not matches)
 
     tops = [i for i, line in enumerate(lines[:_HEADER_WITHIN]) if line.strip()]
@@ -192,7 +207,7 @@ def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str]:
     return max(((top, separator) for top in tops for separator in _SEPARATORS), key=merit)
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return clean(name.replace("_", " ")).casefold()
 
 

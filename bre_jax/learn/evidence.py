@@ -1,6 +1,7 @@
 """What a record of observations says: the posterior, and how well the model foresaw them."""
 
 import math
+import warnings
 from typing import Any
 
 import jax
@@ -25,6 +26,7 @@ def posterior_after(
     """The posterior given these observations, differentiable in features, rewards, prior and noise.
 
     It has the arms' `mean`, `variance` and `covariance()`, and goes on with `update` and `sample`.
+    Without a prior it means nothing while it is `owed` an arm's first reward.
 
     Args:
         problem: only its model is read.
@@ -33,7 +35,14 @@ def posterior_after(
         counts: (T,) if each reward is the sum of so many pulls. A count of 0 pads the record.
     """
     model, record = _checked(problem, arms, rewards, counts)
-    return _after(initial_posterior(model, posterior), *record)
+    found = _after(initial_posterior(model, posterior), *record)
+    if found.owed is not None and not checks.is_traced(found.owed) and found.owed.any():
+        warnings.warn(
+            f"arm {found.owed.argmax()} has no reward and there is no prior, so the posterior "
+            "means nothing yet",
+            stacklevel=2,
+        )
+    return found
 
 
 def log_marginal_likelihood(problem: Problem, arms: Any, rewards: Any, counts: Any = None) -> Array:

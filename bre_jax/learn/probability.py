@@ -17,6 +17,7 @@ from jax.scipy.special import ndtr
 
 from bre_jax import checks
 from bre_jax.errors import InputError
+from bre_jax.noise import as_threefry
 from bre_jax.problems.covers import Cover
 from bre_jax.problems.set_targets import Sets
 from bre_jax.problems.sets import MAX_SETS, NO_ARM, listed
@@ -38,7 +39,7 @@ def probability_best(mean: Any, covariance: Any, key: Array, samples: int = SAMP
         covariance: (N, N), which may be singular; or (N,) variances.
     """
     mean, covariance = _checked(mean, covariance)
-    return _best(mean, covariance, key, checks.count("samples", samples))
+    return _best(mean, covariance, as_threefry(key), checks.count("samples", samples))
 
 
 def probability_good(
@@ -58,6 +59,8 @@ def probability_good(
     """
     mean, covariance = _checked(mean, covariance)
     epsilon = checks.number("epsilon", epsilon, *checks.NOT_NEGATIVE)
+    if np.ndim(epsilon):
+        raise InputError("probability_good takes one epsilon; use vmap for several")
     if not checks.is_traced(answer):
         answer = listed("answer", [np.ravel(answer).tolist()], len(mean))[0]
     answer, size = jnp.sort(jnp.ravel(jnp.asarray(answer, jnp.int32))), np.size(answer)
@@ -76,7 +79,8 @@ def probability_good(
                 f"and the limit is {MAX_SETS:,} sets"
             )
         target = Sets.of(size, len(mean))
-    return _good(mean, covariance, key, target, answer, epsilon, checks.count("samples", samples))
+    key, samples = as_threefry(key), checks.count("samples", samples)
+    return _good(mean, covariance, key, target, answer, epsilon, samples)
 
 
 def _checked(mean: Any, covariance: Any) -> tuple[Array, Array]:
@@ -161,7 +165,9 @@ def _outside(cover: Cover, mean: Array, root: Array, normals: Array, spreads: Ar
     gaps = cover.margin - cover.gains(mean)
 
     def on_line(sample: tuple[Array, Array]) -> Array:
-        borders = (gaps - cover.gains(sample[1])) / slopes + (sample[0] * line).sum()
+        # Not a sum of products, which jaxlib 0.10.2 gets wrong here on a CPU.
+        along = jnp.dot(sample[0], line, precision="highest")
+        borders = (gaps - cover.gains(sample[1])) / slopes + along
         high = jnp.where(cover.valid & (slopes > 0), borders, _FAR).min()
         low = jnp.where(cover.valid & (slopes < 0), borders, -_FAR).max()
         return jnp.maximum(ndtr(high) - ndtr(low), 0)

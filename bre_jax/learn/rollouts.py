@@ -83,7 +83,8 @@ def _relaxed(simulator: Simulator, key: Array, runs: int) -> Array:
 
         start, last = prior.replace(counts=prior.counts.astype(truth.dtype)), algorithm.rounds - 1
         first = algorithm.log_shares(start, jnp.asarray(algorithm.rounds))
-        means = observed(*_repeated(play, (start, first), last), last).mean
+        posterior, logs = _repeated(play, (start, first), last)
+        means = observed(posterior, logs, last).mean
         # The answer's expected true value is its value at the posterior mean, which has a slope.
         return target.value(target.best(truth), truth) - target.value(target.best(means), means)
 

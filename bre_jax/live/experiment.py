@@ -1,7 +1,6 @@
 """A real experiment, from Python."""
 
 import collections
-import functools
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,11 +11,12 @@ from jax import Array
 from bre_jax import checks
 from bre_jax.algorithms.protocol import MAX_BATCH
 from bre_jax.errors import InputError
+from bre_jax.fits import misfit
 from bre_jax.live.advice import Advice
 from bre_jax.live.adviser import Adviser
 from bre_jax.live.record import Record
 from bre_jax.noise import as_key, seed_words
-from bre_jax.numerics import cast_floats, precision
+from bre_jax.numerics import cast_floats, outermost_jit, precision
 from bre_jax.problems.families import FAMILIES
 from bre_jax.problems.model import make_model
 from bre_jax.problems.problem import About, Task
@@ -58,8 +58,8 @@ class Experiment:
         checks.choice("family", family, ["gaussian", "bernoulli"])
         if isinstance(arms, str) or not hasattr(arms, "__len__"):
             arms = range(checks.count("arms", arms, most=MAX_ARMS))
-        self.arms = tuple(arms)
-        self.about = About()
+        self.arms = tuple(arms.tolist() if hasattr(arms, "tolist") else arms)
+        self.about, self._flaw = About(), ""
         self._numbers = {name: number for number, name in enumerate(self.arms)}
         self._is_binary, self._minimize = family == "bernoulli", minimize
         if len(self._numbers) < checks.count("the number of arms", len(arms), most=MAX_ARMS):
@@ -78,17 +78,17 @@ class Experiment:
         zeros = np.zeros(len(arms))
         self._record = Record(zeros.astype(np.int32), zeros, zeros, zeros.astype(np.int32))
 
-    def tell(self, arm: Any, rewards: Any, counts: Any = 1) -> None:
+    def tell(self, arm: Any, rewards: Any, times: Any = 1) -> None:
         """Records a reward of an arm, or a list of them. As many of its pulls under way end.
 
-        `counts` says how often each was seen: 30 successes of 100 is `tell(arm, [1, 0], [30, 70])`.
+        `times` says how often each was seen: 30 successes of 100 is `tell(arm, [1, 0], [30, 70])`.
         """
         number = self._number(arm)
         rewards = checks.real_array("rewards", rewards, ndim=[0, 1]).astype(float).ravel()
-        counts = checks.real_array("counts", counts, ndim=[0, 1]).astype(float)
+        counts = checks.real_array("times", times, ndim=[0, 1]).astype(float)
         if counts.shape not in [(), rewards.shape]:
-            raise InputError(f"there are {len(rewards)} rewards, but {len(counts)} counts")
-        checks.require("counts", counts, *checks.WHOLE)
+            raise InputError(f"there are {len(rewards)} rewards, but {len(counts)} times")
+        checks.require("times", counts, *checks.WHOLE)
         if self._is_binary:
             checks.require("rewards", rewards, lambda x: (x == 0) | (x == 1), "0 or 1")
         checks.require("rewards", rewards, lambda x: abs(x) < MAX_REWARD, f"under {MAX_REWARD:g}")
@@ -104,14 +104,30 @@ class Experiment:
         self._add(self._number(arm), 0, 0, 0, self._with_room(checks.count("pulls", pulls, 0)))
 
     def ask(self, batch: int = 1) -> Advice:
-        """How to spread the next `batch` pulls, what leads, and whether to stop."""
+        """How to spread the next `batch` pulls, what leads, and whether to stop.
+
+        It warns when the rewards come to contradict the features' model.
+        """
         batch = self._with_room(checks.count("batch", batch, most=MAX_BATCH))
         with precision("float64"):
-            found = _look(self._structure, self._leaves, self._record, self._seed, np.int32(batch))
+            given = self._structure, self._leaves, self._record, self._seed, np.int32(batch)
+            found = outermost_jit(_look, 0)(*given)
         counts, look = jax.tree.map(np.asarray, found)
         allocation = {self.arms[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
-        setting = self.arms, self._task, self._adviser, self.about, self._signed
+        before, self._flaw = self._flaw, self._misfit()
+        misfit.warn(self.about.group, "" if before else self._flaw)
+        about = self.about._replace(model_holds=not self._flaw)
+        setting = self.arms, self._task, self._adviser, about, self._signed
         return Advice(collections.Counter(allocation), *setting, self._record, look)
+
+    def _misfit(self) -> str:
+        model, (counts, means, squares, _) = self._task.model, self._record
+        if model.features is None:
+            return ""
+        if self._is_binary:
+            return misfit.logistic(np.asarray(model.features), means, counts)
+        noise = model.noise if self._adviser.knows_noise else None
+        return misfit.linear(np.asarray(model.features), counts, means, squares, noise)
 
     def _signed(self, values: Any) -> Any:
         """From the user's rewards to those that are maximised, and back."""
@@ -154,7 +170,6 @@ def _task(names: tuple[Any, ...], family: str, features: Any, noise: Any, k: int
     return Task(model.replace(layers=None), TopK(k, link=FAMILIES[family].link))
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _look(structure: Any, leaves: list[Array], record: Record, seed: Array, batch: Array) -> Any:
     adviser, task = jax.tree.unflatten(structure, leaves)
     key = jax.random.fold_in(as_key(seed), record.counts.sum() + record.pending.sum())

@@ -1,7 +1,6 @@
 """One run of a simulation again, with a thinned record of how it went."""
 
 import dataclasses
-import functools
 import operator
 import time
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +15,7 @@ from bre_jax.engine.batch import Batch, Common
 from bre_jax.engine.lanes import Row, first_row, outcome
 from bre_jax.engine.run import DEFAULT_MAX_PULLS, Run, Status
 from bre_jax.engine.sizing import check_host_memory, nbytes
-from bre_jax.numerics import precision
+from bre_jax.numerics import outermost_jit, precision
 from bre_jax.simulation.plan import make_plan
 from bre_jax.simulation.results import Results, spell_answers
 from bre_jax.simulation.stream import results_of
@@ -90,7 +89,7 @@ def trace_run(
     with precision(plan.facts["dtype"]):
         row, stride, kept = first_row(common, [], np.int32(number)), 1, list[_Points]()
         while row.run.status == Status.RUNNING.value:
-            row, seen = _watch(common, row, pages)
+            row, seen = outermost_jit(_watch, 2)(common, row, pages)
             seen = jax.tree.map(lambda *x: np.concatenate(x), *kept, jax.device_get(seen))
             while len(index := _first_of_each(seen.pulls, stride)) > points:
                 stride *= 2
@@ -106,7 +105,6 @@ def _first_of_each(pulls: np.ndarray, stride: int) -> np.ndarray:
     return np.append(first[(pulls[first] >= stride) & (pulls[first] < pulls[-1])], len(pulls) - 1)
 
 
-@functools.partial(jax.jit, static_argnums=2)
 def _watch(common: Common, row: Row, pages: int) -> tuple[Row, _Points]:
     """Turns pages, and takes a point at every tick."""
     simulator, case = common.setup([]).simulator, row.case

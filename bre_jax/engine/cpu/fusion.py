@@ -18,6 +18,8 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
+from bre_jax.numerics import sound_options
+
 # An abort cannot be caught, so there is no trying these kernels out on another release.
 IS_TESTED = (0, 10, 2) <= jax.__version_info__ < (0, 13)
 ENABLED = IS_TESTED and os.environ.get("BRE_JAX_CPU_KERNELS") != "0"
@@ -29,10 +31,7 @@ _UNWANTED_PASSES = (
     "cpu-parallel-task-assigner",  # spreads a kernel over cores that other devices are using
 )
 # A program with these kernels must be compiled with these options.
-COMPILER_OPTIONS = {
-    "xla_disable_hlo_passes": ",".join(_UNWANTED_PASSES),
-    "xla_cpu_experimental_ynn_fusion_type": "",
-}
+COMPILER_OPTIONS = {"xla_disable_hlo_passes": ",".join(_UNWANTED_PASSES), **sound_options("cpu")}
 
 _fused = core.Primitive("fused")
 _fused.multiple_results = True

@@ -1,4 +1,4 @@
-"""Fits to a table's rows. The design's first column is the intercept; others may be dependent."""
+"""Least-squares and logistic fits. The design's columns may be dependent."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _NEWTON_STEPS = 200
 class Fit(NamedTuple):
     theta: np.ndarray
     rank: int
-    explained: float  # the share of the intercept's own deviance that the fit removes: R²
+    explained: float  # the share of a constant's deviance that the fit removes: R²
 
 
 def least_squares(design: np.ndarray, rewards: np.ndarray) -> tuple[Fit, float | None]:
@@ -38,9 +38,10 @@ def logistic(design: np.ndarray, successes: np.ndarray, trials: np.ndarray) -> F
     def deviance(logits: np.ndarray) -> float:
         return 2 * (saturated - successes @ log_expit(logits) - failures @ log_expit(-logits))
 
-    basis, to_theta = _orthonormal(design)
+    basis, to_theta = orthonormal(design)
     logits = np.full(len(design), logit(successes.sum() / trials.sum()))
     null, round_off = deviance(logits), 1e-12 * (deviance(logits) - saturated + 1)
+    logits = basis @ (basis.T @ logits)  # which changes nothing if there is an intercept
     for _ in range(_NEWTON_STEPS):
         up, down = expit(logits), expit(-logits)
         gradient = basis.T @ (successes * down - failures * up)
@@ -62,7 +63,7 @@ def separated(features: np.ndarray, rates: np.ndarray) -> np.ndarray:
     That takes a direction that leaves every arm with both outcomes as it is, and moves the others
     only towards their own rate of 0 or 1. Finding one is a linear program.
     """
-    basis, _ = _orthonormal(features)
+    basis, _ = orthonormal(features)
     pure = (rates == 0) | (rates == 1)
     free = null_space(np.linalg.qr(basis[~pure], mode="r"), rcond=1e-9)
     if not free.size:
@@ -72,7 +73,7 @@ def separated(features: np.ndarray, rates: np.ndarray) -> np.ndarray:
     return moves @ milp(-moves.sum(axis=0), constraints=within, bounds=(-np.inf, np.inf)).x > 1e-6
 
 
-def _orthonormal(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def orthonormal(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A basis (rows, rank) of the columns, and the matrix that takes the design to it."""
     scale = _scale(design)
     left, values, right = np.linalg.svd(design / scale, full_matrices=False)

@@ -1,0 +1,1 @@
+"""Fits to real observations, in NumPy, and whether they hold."""
