@@ -64,7 +64,7 @@ def lanes_on(gibibytes, problem, wanted=None):
         platform="gpu", memory_stats=lambda: {"bytes_limit": gibibytes << 30}
     )
     batch = Batch.of([make_plan(bre.load_problem(problem), bre.bre_g()).setup])
-    with lanes.precision("float64"):
+    with precision("float64"):
         return sizing.lanes_per_device(batch, [card], wanted)
 
 
