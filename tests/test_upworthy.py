@@ -1,4 +1,6 @@
-"""A prior learned from half of Upworthy's headline tests saves pulls on the other half."""
+"""A prior learned from half of Upworthy's headline tests, measured on the other half."""
+
+import collections
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,7 @@ from scipy import optimize, stats
 import bre_jax as bre
 from tests.statistics import Z, assert_rate_under
 
-DELTA, EPSILON, RUNS = 0.05, 0.002, 4
+DELTA, EPSILON, RUNS = 0.05, 0.002, 24  # runs for each test, on average
 
 
 def prior(params, arms):
@@ -37,29 +39,45 @@ def learned(tests):
     return optimize.minimize(loss, [-3, 1, 1], jac=True, bounds=bounds).x
 
 
+def simulated(rates, family, params):
+    """Each run draws one of these tests of a size, the same whatever the model."""
+
+    def problem(key):
+        own = jax.random.choice(key, jnp.array(rates))
+        known = None if params is None else prior(params, len(own))
+        return bre.independent_problem(own, prior=known, family=family)
+
+    algorithm = bre.bre_g(DELTA, EPSILON, posterior="auto" if params is None else "laplace")
+    return bre.simulate(problem, algorithm, RUNS * len(rates), seed=len(rates[0])).to_frame()
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("x64")
-@pytest.mark.filterwarnings("ignore:.*has a tie")
-def test_a_learned_prior_saves_pulls(data):
+def test_a_learned_prior_saves_the_logistic_model_pulls(data):
     tests = [rows for _, rows in pd.read_csv(data / "upworthy.csv").groupby("test", sort=False)]
     params = learned(tests[::2])
-    rates = [(test.clicks / test.impressions).to_numpy() for test in tests[1::2]]
-    informed = [
-        bre.independent_problem(own, prior=prior(params, len(own)), family="logistic")
-        for own in rates
-    ]
-    pulls = []
     print(f"\nlevel, and deviations between and within tests: {params.round(3)}")
-    for problems, kind in (list(map(bre.bernoulli_problem, rates)), "auto"), (informed, "laplace"):
-        results = bre.simulate(problems, bre.bre_g(DELTA, EPSILON, posterior=kind), RUNS)
-        wrong = ~np.concatenate([each.correct for each in results])
-        cut_off = sum((each.status != "stopped").sum() for each in results)
-        pulls.append(np.array([each.pulls.mean() for each in results]))
+    by_size, pulls = collections.defaultdict(list), {}
+    for test in tests[1::2]:
+        by_size[len(test)].append((test.clicks / test.impressions).to_numpy())
+    for name, model in {
+        "logistic": ("logistic", None),
+        "learned": ("logistic", params),
+        "bernoulli": ("bernoulli", None),
+    }.items():
+        runs = pd.concat(simulated(rates, *model) for rates in by_size.values())
+        wrong, cut_off = ~runs.correct.to_numpy(), (runs.status != "stopped").sum()
+        pulls[name] = runs.pulls.to_numpy()
         print(
-            f"{pulls[-1].mean():,.0f} pulls, {wrong.sum()} of {len(wrong)} wrong, {cut_off} cut off"
+            f"{name}: {with_error(pulls[name])} pulls, "
+            f"{with_error(pulls['logistic'] - pulls[name])} saved, "
+            f"{wrong.sum()} of {len(wrong)} wrong, {cut_off} cut off"
         )
         assert_rate_under(wrong, DELTA)
         assert not cut_off
-    saved = pulls[0] - pulls[1]
-    print(f"saved {saved.mean():,.0f} ± {stats.sem(saved):,.0f}")
+    saved = pulls["logistic"] - pulls["learned"]
     assert saved.mean() > Z * stats.sem(saved)
+
+
+def with_error(sample):
+    return f"{sample.mean():,.0f} ± {stats.sem(sample):,.0f}"
