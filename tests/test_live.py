@@ -119,6 +119,11 @@ def test_pulls_under_way_are_not_asked_for_again():
     assert experiment.ask().recommend == ["a"]
 
 
+def test_a_tie_does_not_starve_an_arm_whose_start_was_unlucky():
+    advice = told(A, A, [-20, -20.1]).ask(100)
+    assert advice.allocation["c"] + 2 == np.ceil(np.sqrt(602 / 3) / 2)
+
+
 def test_a_linear_model_agrees_with_least_squares():
     features = np.array([[1, 0, 0], [1, 1, 0], [1, 0, 1], [1, 2, 2], [1, 1, 1.0]])
     experiment, arms = bre.Experiment(5, features=features), np.arange(400) % 3

@@ -100,14 +100,19 @@ class Adviser(Algorithm):
             arm = argmax(variance_reduction(model, posterior, verdict.contrast))
             due, needs = is_vague(posterior), posterior.variance
             if model.span is None:
-                due = posterior.counts < (1 if self.knows_noise else 2)
                 needs = -posterior.counts.astype(needs.dtype)
+                due = -needs < self._fewest_pulls(start.counts.astype(needs.dtype))
             arm = jnp.where(due.any(), argmax(jnp.where(due, needs, -jnp.inf)), arm)
             size = (batch + turns - 1 - number) // turns
             reward = jnp.where(one_hot(arm, model.arms), expected, 0).sum() * size
             return posterior.update(arm, reward, size)
 
         return lax.fori_loop(jnp.int32(0), turns, turn, start).counts - start.counts
+
+    def _fewest_pulls(self, counts: Array) -> Any:
+        """Of an independent arm, or two that tie would starve a third whose start was unlucky."""
+        first = 1 if self.knows_noise else 2
+        return first if len(counts) == 2 else jnp.maximum(jnp.sqrt(counts.mean()) / 2, first)
 
     def _question(self, task: Task, record: Record) -> Question:
         delta, epsilon = cast_floats((self.delta, self.epsilon), record.means.dtype)
