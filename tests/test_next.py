@@ -114,6 +114,7 @@ def test_it_says_which_arms_it_waits_for(ask):
     _, out, err = ask(CLEAN, REWARDS, "design\nna\n", raw=True)
     assert "GO ON: too little is known of na." in out
     assert "has both 'NA' and 'na'" in err
+    assert "has both 'NA' and 'NA.'" in ask(CLEAN, REWARDS, "design\nNA.\n", raw=True)[2]
 
 
 def test_a_last_row_that_may_be_a_note_gets_a_warning(ask):
@@ -187,6 +188,7 @@ def test_each_group_gets_its_own_advice(ask):
         (CLEAN, "--features design,Yield --reward yield", None, "two meanings"),
         ("design,yield\nA,1\n", REWARDS, None, "--candidates"),
         ("design,yield\n", REWARDS, None, "--candidates"),
+        ("x,y\n", "--features x --reward y", None, "--candidates"),
         ("a,x,y\nA,1,1\nB,1,2\n", "--arm a --features x --reward y", None, "the same features"),
         ("variant,clicks,views\nA,412,9500\nB,1.000,12500\n", COUNTS, None, "or thousands"),
         (CLEAN, REWARDS, "name\nA\n", "c.csv: unknown column 'design'"),

@@ -39,7 +39,7 @@ def arms_of(tables: Sequence[Table], column: str | None, features: Sequence[str]
     if column is None:
         arms = values.groupby(list(values), sort=False).ngroup().to_numpy()
     first = np.unique(arms, return_index=True)[1]
-    checks.count("the number of arms", len(first), most=MAX_ARMS)
+    checks.count("the number of arms", len(first), least=0, most=MAX_ARMS)
     own = values.iloc[first]
     if column is None:  # by value, so that 0,70 and 0.7 give one name
         spelt = own.map(lambda cell: cell if isinstance(cell, str) else f"{cell:.15g}")

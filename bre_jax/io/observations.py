@@ -1,5 +1,6 @@
 """A real experiment from the table of its observations so far."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -109,7 +110,8 @@ def _warn_of_footnotes(table: Table, arms: Arms, counts: np.ndarray) -> None:
     is_only_row = np.bincount(arms.of_rows)[arms.of_rows] == 1
     for place in range(np.flatnonzero(counts.any(axis=1))[-1] + 1, len(counts)):
         text, *others = filter(None, table.cells.iloc[place])
-        if is_only_row[place] and not others and any(map(str.isalpha, text)):
+        is_number = re.fullmatch(r"[-+]?[\d., ]+", text)
+        if is_only_row[place] and not (others or is_number):
             warnings.warn(
                 f"row {table.cells.index[place]} holds only {text!r:.60}, which counts as a new "
                 "arm with a pull under way; if it is a note, remove it",

@@ -120,7 +120,7 @@ def labels(name: str, *tables: Table) -> pd.Series:
     text = pd.concat([table.text(name) for table in tables])
     refuse(text, text == "", "is empty")
     names = text.drop_duplicates()
-    loose = names.str.normalize("NFKC").str.casefold()
+    loose = names.str.normalize("NFKC").str.casefold().str.rstrip(".\0")
     loose = loose.str.replace(r"^(-?\d+)(?:[.,]0*|([.,]\d*?)0*)$", r"\1\2", regex=True)
     if loose.duplicated().any():
         first, second, *_ = names[loose == loose[loose.duplicated()].iloc[0]]
