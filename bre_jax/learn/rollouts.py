@@ -99,6 +99,7 @@ def _repeated(play: Any, state: Any, rounds: int) -> Any:
 
     @jax.checkpoint
     def stretch(first: Array, state: Any) -> Any:
+        @functools.partial(jax.checkpoint, prevent_cse=False, policy=_is_costly)
         def step(offset: Array, state: Any) -> Any:
             number = first * length + offset
             return tree_where(number < rounds, play(state, jnp.minimum(number, rounds - 1)), state)
@@ -106,6 +107,11 @@ def _repeated(play: Any, state: Any, rounds: int) -> Any:
         return lax.fori_loop(0, length, step, state)
 
     return lax.fori_loop(0, -(-rounds // length), stretch, state)
+
+
+def _is_costly(primitive: Any, *_: Any, **__: Any) -> bool:
+    """Any other result is quicker to compute again than to keep for a whole stretch."""
+    return primitive.name in {"dot_general", "erf_inv", "exp", "log", "logistic", "tanh"}
 
 
 @functools.partial(jax.jit, static_argnums=2)
