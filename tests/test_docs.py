@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 # Compiling the others' examples takes minutes.
 QUICK = {
-    "python": "README live bounds problems general own-f-and-g",
+    "python": "README live bounds problems general",
     "sh": "live",
 }
 
@@ -31,9 +31,13 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
 
 
+def is_quick(page, language):
+    return Path(page).stem in QUICK[language].split()
+
+
 def pages_with(language):
     return [
-        pytest.param(page, marks=[] if Path(page).stem in QUICK[language] else pytest.mark.slow)
+        pytest.param(page, marks=[] if is_quick(page, language) else pytest.mark.slow)
         for page in PAGES
         if blocks(page, language)
     ]

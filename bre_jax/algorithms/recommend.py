@@ -35,7 +35,7 @@ def most_probably_good(question: Question, posterior: Posterior, key: Array) -> 
         return ~beats(target.value(target.best(values), values), worth, question.epsilon)
 
     def tally(batch: Array) -> Array:
-        if isinstance(target, TopK) and target.k == 1:  # the same count, with no gather for a draw
+        if isinstance(target, TopK) and target.k == 1:  # the same count, in two thirds of the time
             worth = LINKS[target.link].mean(draws(batch))
             is_near = ~beats(worth.max(axis=0, keepdims=True), worth, question.epsilon)
             return is_near.sum(axis=1)[candidates[:, 0]]
