@@ -8,6 +8,7 @@ import pytest
 from scipy import integrate, optimize, special, stats
 
 import bre_jax as bre
+from bre_jax.fits import misfit
 from bre_jax.live.adviser import Adviser
 from tests.statistics import Z, assert_rate_under
 
@@ -161,6 +162,10 @@ def test_a_poor_fit_stops_nothing_and_warns_once(means, times):
     found = json.loads(json.dumps(experiment.ask().summary()))
     assert (found["stop"], found["guarantee"]) == (False, "none")
     assert found["evidence"] > found["threshold"]
+
+
+def test_successes_alone_are_no_misfit_without_an_intercept():
+    assert misfit.logistic(np.array([[-1.0], [1], [2]]), np.ones(3), np.full(3, 8)) == ""
 
 
 def test_driving_it_finds_the_best_arm():

@@ -47,7 +47,7 @@ def linear(features: np.ndarray, counts: Any, means: Any, squares: Any, noise: A
 def logistic(features: np.ndarray, rates: np.ndarray, trials: np.ndarray) -> str:
     """The same for rates, by Pearson's test. It counts the arms that expect 5 of each outcome."""
     features, rates, trials = features[trials > 0], rates[trials > 0], trials[trials > 0]
-    if not len(rates) or regression.separated(features, rates).any():
+    if not 0 < rates @ trials < trials.sum() or regression.separated(features, rates).any():
         return ""
     fit = regression.logistic(features, rates * trials, trials)
     fitted = special.expit(features @ fit.theta)
