@@ -226,6 +226,7 @@ def test_xy_static_against_numpy(threshold, width, gap, dtype):
     assert_like(results, means, numpy_xy_static(features, means, np.ones(3), 0.1, 2000, width))
 
 
+@slow
 def test_rage_against_numpy_on_bernoulli_arms():
     means = np.array([0.3, 0.5, 0.4])
     results = bre.simulate(bre.bernoulli_problem(means), rage(DELTA), 1000)

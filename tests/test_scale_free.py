@@ -28,7 +28,12 @@ VARIANTS = {
 
 @pytest.mark.parametrize(
     ("arms", "algorithm"),
-    [("independent", "bre-g"), ("linear", "bre-g"), ("linear", "bre-r"), ("linear", "lingape")],
+    [
+        ("independent", "bre-g"),
+        ("linear", "bre-g"),
+        pytest.param("linear", "bre-r", marks=pytest.mark.slow),
+        ("linear", "lingape"),
+    ],
 )
 def test_shifts_and_scales_change_nothing(arms, algorithm):
     plain, *others = (

@@ -63,7 +63,10 @@ def printed_rounds(rng, mean, covariance, k, delta, epsilon):
 @pytest.mark.parametrize("sampler", ["auto", "literal"])
 @pytest.mark.parametrize(
     ("arms", "k", "epsilon"),
-    [(5, 1, 0.0), (5, 1, 0.3), (6, 2, 0.0), (6, 2, 0.5), (12, 3, 0.6), (40, 1, 0.0)],
+    [
+        *[(5, 1, 0.0), (5, 1, 0.3), (6, 2, 0.0), (6, 2, 0.5)],
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(12, 3, 0.6), (40, 1, 0.0)]),
+    ],
     ids=["best", "best-epsilon", "top-2", "listed-cover", "swap-cover", "many-arms"],
 )
 def test_leaders_challengers_and_stops_follow_the_printed_loop(arms, k, epsilon, sampler):

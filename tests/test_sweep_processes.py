@@ -76,10 +76,8 @@ def test_kill_9_at_random_moments(cache, tmp_path, kills):
     assert not list(out.rglob("*.draft"))
 
 
-@pytest.mark.parametrize(
-    ("stop", "code"),
-    [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, 143, marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_and_shows_what_is_known(command, cache, tmp_path, stop, code):
     grid, out = write_grid(tmp_path / "g.toml", ENDLESS), tmp_path / "out"
     with launched(cache, "sweep", grid, "--out", out, "--json") as process:
