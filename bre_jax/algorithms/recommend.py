@@ -23,25 +23,30 @@ def most_probably_good(question: Question, posterior: Posterior, key: Array) -> 
     """
     target = question.target
 
-    def draws(batch: Array | int) -> Array:
-        normals = noise.normal(noise.fold_in(key, batch), (_BATCH, posterior.normals))
-        return jax.vmap(posterior.draw, out_axes=1)(normals)
+    def normals(batch: Array | int) -> Array:
+        return noise.normal(noise.fold_in(key, batch), (_BATCH, posterior.normals))
 
+    draw = jax.vmap(posterior.draw, out_axes=1)
     best = jax.vmap(lambda values: target.best(values, question.ties))
-    candidates = best(jnp.concatenate([posterior.mean[None], draws(_BATCHES).T]))
+    candidates = best(jnp.concatenate([posterior.mean[None], draw(normals(_BATCHES)).T]))
 
     def is_good(values: Array) -> Array:
         worth = jax.vmap(target.value, (0, None))(candidates, values)
         return ~beats(target.value(target.best(values), values), worth, question.epsilon)
 
-    def tally(batch: Array) -> Array:
+    def tally(draws: Array) -> Array:
         if isinstance(target, TopK) and target.k == 1:  # the same count, in two thirds of the time
-            worth = LINKS[target.link].mean(draws(batch))
+            worth = LINKS[target.link].mean(draws)
             is_near = ~beats(worth.max(axis=0, keepdims=True), worth, question.epsilon)
             return is_near.sum(axis=1)[candidates[:, 0]]
-        return jax.vmap(is_good, 1)(draws(batch)).sum(axis=0)
+        return jax.vmap(is_good, 1)(draws).sum(axis=0)
 
-    return candidates[lax.map(tally, jnp.arange(_BATCHES)).sum(axis=0).argmax()]
+    # Made a step ahead, the normals are stored. Fused into their readers, they cost twice as much.
+    def step(ready: Array, batch: Array) -> tuple[Array, Array]:
+        return normals(batch + 1), tally(draw(ready))
+
+    _, tallies = lax.scan(step, normals(0), jnp.arange(_BATCHES))
+    return candidates[tallies.sum(axis=0).argmax()]
 
 
 def best_known(task: Task, posterior: Posterior, ties: Array) -> Array:

@@ -17,6 +17,7 @@ from bre_jax.engine.run import Outcome, Status
 from bre_jax.engine.sizing import in_whole_vectors
 
 _BLOCK_SECONDS = 0.1  # between looks at the lanes, at most; also how soon Ctrl-C is heard
+_REFILL_SHARE = 0.1  # of the time, at most, for refills that no idle lane calls for
 _SHRINK = 4  # the last few runs go on in a batch this many times narrower, again and again
 _PATIENCE = 2.0  # but only once idle lanes have cost this many times what the compilation did
 _USUAL_COMPILE_SECONDS = 2.5  # the least to expect; a cache may have hidden the first
@@ -65,10 +66,14 @@ def blocks(lanes: Lanes, width: int, queue: Queue) -> Iterator[Block]:
         setups.T[free.T], numbers.T[free.T] = queue.take(free.sum())
         return lanes.exchange(free, setups, numbers)
 
+    def clock() -> float:
+        return time.perf_counter() - lanes.compile_seconds
+
     refill(lanes.numbers == EMPTY)
     live = lanes.numbers != EMPTY
     age = reported_age = np.zeros(live.shape, np.int32)
     pages, all_pages, thin_seconds, unreported_seconds = 1, 0, 0.0, 0.0
+    refill_seconds = 0.0  # a refill works out every row's answer, which may take many draws
     while live.any():
         narrow = in_whole_vectors(-(-width // _SHRINK))
         thin = live.sum(axis=1).max() <= narrow
@@ -76,21 +81,24 @@ def blocks(lanes: Lanes, width: int, queue: Queue) -> Iterator[Block]:
             width, thin_seconds = narrow, 0.0
         chosen = np.argsort(np.where(live, age, 2**31 - 1), kind="stable")[:, :width]
 
-        began = time.perf_counter() - lanes.compile_seconds
+        began = clock()
         status, pulls, new_age = lanes.advance(pages, chosen)
-        seconds = time.perf_counter() - lanes.compile_seconds - began
+        seconds = clock() - began
         thin_seconds += seconds * thin
         unreported_seconds += seconds
         all_pages += int((new_age - age).max()) * chosen.size
         was_live, live, age = live, status == Status.RUNNING, new_age
         pages = _next_pages(pages, (was_live & ~live).sum() / chosen.size, seconds)
 
-        if live.sum(axis=1).min() < width or unreported_seconds > _BLOCK_SECONDS:
+        is_due = unreported_seconds > max(_BLOCK_SECONDS, refill_seconds / _REFILL_SHARE)
+        if live.sum(axis=1).min() < width or is_due:
             ended = ~live & (lanes.numbers != EMPTY)
             useful = np.bincount(lanes.setups.ravel(), (age - reported_age).ravel())
             setups, numbers, outcomes = lanes.setups[ended], lanes.numbers[ended], None
+            began = clock()
             if ended.any():
                 outcomes = jax.tree.map(operator.itemgetter(ended.ravel()), refill(ended))
+            refill_seconds = clock() - began
             yield Block(setups, numbers, outcomes, pulls[live], useful, all_pages)
             live = lanes.numbers != EMPTY
             age = reported_age = np.where(ended, 0, age)
