@@ -35,7 +35,7 @@ def load_experiment(table: str | Path, candidates: str | Path | None = None, **o
     goal = {name: options.pop(name) for name in _GOAL if name in options}
     Experiment(MAX_ARMS, **goal)  # a bad goal is not the table's fault
     with blaming(str(table)):
-        meaning = TableOptions(**options)
+        meaning = TableOptions.parse(**options)
         groups = table_groups(_table_path(table), meaning, may_be_empty=True)
     offered = None if candidates is None else _candidates(candidates, meaning)
     experiments = []
@@ -52,7 +52,7 @@ def _table_path(name: str | Path) -> Path:
     return Path(name)
 
 
-def _candidates(name: str | Path, options: Any) -> Table:
+def _candidates(name: str | Path, options: TableOptions) -> Table:
     """Their rows are labelled with the file's name, for messages."""
     columns = [*filter(None, [options.arm]), *options.features]
     if not columns:
@@ -76,7 +76,7 @@ def _of_group(table: Table, column: str | None, group: str, groups: Iterable[str
 
 
 def _experiment(
-    table: Table, more: list[Table], options: Any, goal: dict[str, Any], about: About
+    table: Table, more: list[Table], options: TableOptions, goal: dict[str, Any], about: About
 ) -> Experiment:
     arms = arms_of([table, *more], options.arm, options.features)
     rows, (rewards, counts, pending) = arms.of_rows[: len(table.cells)], _outcomes(table, options)
@@ -91,8 +91,9 @@ def _experiment(
             f"a choice takes two arms, but the rows kept have {len(names)}; see --candidates"
         )
     family = "bernoulli" if is_binary else "gaussian"
-    own = {"features": features, "noise": options.noise, "minimize": options.minimize}
-    experiment = Experiment(names, family, **own, **goal)
+    experiment = Experiment(
+        names, family, features=features, noise=options.noise, minimize=options.minimize, **goal
+    )
     _warn_of_footnotes(table, arms, counts)
     for arm, places in pd.Series(rows).groupby(rows).indices.items():
         experiment.tell(names[arm], rewards[places].ravel(), counts[places].ravel())
@@ -119,9 +120,9 @@ def _warn_of_footnotes(table: Table, arms: Arms, counts: np.ndarray) -> None:
             )
 
 
-def _outcomes(table: Table, options: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _outcomes(table: Table, options: TableOptions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each row: its rewards (rows, R), how often each was seen, and the pulls under way."""
-    columns = list(options.levels) or [options.reward or options.successes]
+    columns = list(options.levels) or options.outcomes[:1]
     is_done = pd.concat([table.text(name) != "" for name in columns], axis=1).any(axis=1)
     done, pending = table.rows(is_done), 1.0 * ~is_done
     if options.reward is not None:
@@ -131,10 +132,10 @@ def _outcomes(table: Table, options: Any) -> tuple[np.ndarray, np.ndarray, np.nd
         )
         rewards = done.numbers(options.reward).reindex(is_done.index, fill_value=0)
         return rewards.to_numpy()[:, None], 1.0 * is_done.to_numpy()[:, None], pending.to_numpy()
-    if options.levels:
+    if options.trials is None:
         worth, seen = options.worth, [done.counts(level) for level in options.levels]
     else:
-        successes, trials = done.successes(options.successes, options.trials)
+        successes, trials = done.successes(*options.outcomes)
         worth, seen = np.array([1.0, 0]), [successes, trials - successes]
         pending.update(
             table.rows(~is_done & (table.text(options.trials) != "")).counts(options.trials)

@@ -34,7 +34,7 @@ def load_algorithm(spec: str, **settings: Any) -> Algorithm:
             named = inspect.signature(found).parameters
             arguments = {k: v for k, v in later.items() if k in named or k not in GOAL}
             later = {key: later[key] for key in later.keys() - arguments}
-            found = call_with(found, arguments)
+            found = _call_with(found, arguments)
         if not isinstance(found, Algorithm):
             raise InputError(f"expected an algorithm, but got {type(found).__name__}")
         for key in later:
@@ -56,7 +56,7 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
         from bre_jax.io.table_problems import table_problems
 
         with blaming(spec):
-            options = call_with(TableOptions, table)
+            options = TableOptions.parse(**table)
             problems = [
                 _finish(problem, spec, k) for problem in table_problems(Path(spec), options)
             ]
@@ -75,7 +75,7 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
     found, given = _resolve(spec, "problem", PROBLEMS)
     with blaming(spec):
         if callable(found) and "key" not in inspect.signature(found).parameters:
-            found = call_with(found, given)
+            found = _call_with(found, given)
         elif callable(found) and given:
             _check_options(found, {"key": None, **given})
             found = functools.partial(found, **given)
@@ -140,7 +140,7 @@ def _parse_options(text: str) -> dict[str, Any]:
     return options
 
 
-def call_with(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+def _call_with(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     _check_options(function, options)
     return function(**options)
 

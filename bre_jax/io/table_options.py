@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pandas as pd
 from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.io.files import blaming
+from bre_jax.io.options import TABLE
 from bre_jax.io.tables import Table, clean, fold, is_numeric, labels, read_table
 
 Names = str | Sequence[str]
@@ -20,27 +21,32 @@ Pairs = str | Sequence[str] | Mapping[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class TableOptions:
-    """The command's options for tables. Lists and mappings may be written as on its line."""
+    """The command's options for tables."""
 
+    features: list[str]
+    levels: dict[str, str]
+    where: dict[str, str]
     reward: str | None = None
-    features: Names = ()
     arm: str | None = None
     successes: str | None = None
     trials: str | None = None
-    levels: Pairs = ()
-    where: Pairs = ()
     each: str | None = None
     truth: str | None = None
     noise: float | None = None
     minimize: bool = False
 
+    @classmethod
+    def parse(
+        cls, *, features: Names = (), levels: Pairs = (), where: Pairs = (), **single: Any
+    ) -> Self:
+        """Lists and mappings may be written as on the command line."""
+        for name in single:
+            checks.choice("option", name, TABLE)
+        where = [where] if isinstance(where, str) else where  # values hold commas
+        pairs = parse_pairs("--levels", levels), parse_pairs("--where", where)
+        return cls(parse_names(features), *pairs, **single)
+
     def __post_init__(self) -> None:
-        where = [self.where] if isinstance(self.where, str) else self.where  # values hold commas
-        vars(self).update(
-            features=parse_names(self.features),
-            levels=parse_pairs("--levels", self.levels),
-            where=parse_pairs("--where", where),
-        )
         has_counts = self.successes is not None or self.trials is not None
         if (self.reward is not None) + has_counts + bool(self.levels) != 1:
             raise InputError(
@@ -55,12 +61,18 @@ class TableOptions:
             raise InputError("--features works with --reward or with counts, not with --levels")
         if self.reward is not None and not self.features and self.arm is None:
             raise InputError("--reward needs --features or --arm, to tell the arms apart")
-        outcomes = [fold(x) for x in (self.reward, self.successes, self.trials) if x is not None]
+        outcomes = [] if self.levels else list(map(fold, self.outcomes))
         for name in outcomes:
             if [*outcomes, *map(fold, self.features)].count(name) > 1:
                 raise InputError(f"column {name!r} is given two meanings")
         if self.truth is not None:
             checks.choice("--truth", self.truth, ["fit", "measured"][not self.features :])
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The reward's column, or those of the successes and the trials, or those of the votes."""
+        named = self.reward, self.successes, self.trials, *self.levels
+        return [name for name in named if name is not None]
 
     @property
     def columns(self) -> list[str]:
@@ -76,14 +88,14 @@ class TableOptions:
     def worth(self) -> np.ndarray:
         """Of a vote in each of the `levels`."""
         try:
-            worth = np.array(list(parse_pairs("--levels", self.levels).values()), float)
+            worth = np.array(list(self.levels.values()), float)
         except ValueError as error:
             raise InputError(f"--levels gives each column a number: {error}") from None
         checks.require("--levels", worth, np.isfinite, "finite")
         return worth
 
 
-def table_groups(path: Path, options: Any, may_be_empty: bool = False) -> dict[str, Table]:
+def table_groups(path: Path, options: TableOptions, may_be_empty: bool = False) -> dict[str, Table]:
     """The rows of each problem, by the name of its group."""
     table = read_table(path, options.columns)
     for column in options.columns:
@@ -101,7 +113,7 @@ def table_groups(path: Path, options: Any, may_be_empty: bool = False) -> dict[s
     return {group: table.rows(groups == group) for group in groups.unique()}
 
 
-def blaming_group(group: str, options: Any) -> contextlib.AbstractContextManager[None]:
+def blaming_group(group: str, options: TableOptions) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if options.each is None else blaming(f"group {group!r}")
 
 

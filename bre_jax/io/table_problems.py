@@ -1,7 +1,6 @@
 """Problems whose truth is taken from a table of real observations."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,13 +8,13 @@ import pandas as pd
 from bre_jax.errors import InputError
 from bre_jax.fits import misfit, regression
 from bre_jax.io.arms import Arms, arms_of
-from bre_jax.io.table_options import blaming_group, table_groups
+from bre_jax.io.table_options import TableOptions, blaming_group, table_groups
 from bre_jax.io.tables import Table, refuse
 from bre_jax.problems.constructors import bernoulli_problem, linear_problem, resampled_problem
 from bre_jax.problems.problem import Problem
 
 
-def table_problems(path: Path, options: Any) -> list[Problem]:
+def table_problems(path: Path, options: TableOptions) -> list[Problem]:
     """One problem, or with `each` one for every group, in order of first appearance."""
     problems = []
     for group, table in table_groups(path, options).items():
@@ -24,7 +23,7 @@ def table_problems(path: Path, options: Any) -> list[Problem]:
     return problems
 
 
-def _problem(table: Table, options: Any, group: str) -> Problem:
+def _problem(table: Table, options: TableOptions, group: str) -> Problem:
     build = (
         _from_votes if options.levels else _from_rewards if options.trials is None else _from_counts
     )
@@ -41,11 +40,12 @@ def _problem(table: Table, options: Any, group: str) -> Problem:
 # Each shape gives the problem, a note on it, and what is wrong with its fit, if anything is.
 
 
-def _from_counts(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, str]:
-    successes, trials = table.successes(options.successes, options.trials)
+def _from_counts(table: Table, options: TableOptions, arms: Arms) -> tuple[Problem, str, str]:
+    successes, trials = table.successes(*options.outcomes)
+    successes_text, trials_text = map(table.text, options.outcomes)
     rows, features = arms.of_rows, arms.features
     tried = trials.groupby(rows)
-    refuse(table.text(options.trials), tried.transform("sum") == 0, "leaves an arm with no trials")
+    refuse(trials_text, tried.transform("sum") == 0, "leaves an arm with no trials")
     rates = (successes.groupby(rows).sum() / tried.sum()).to_numpy()
     wanted = 1 - rates if options.minimize else rates
     if features is None:
@@ -55,7 +55,7 @@ def _from_counts(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, 
         raise InputError("for the measured rates of a table of counts, leave out --features")
 
     refuse(
-        table.text(options.successes),
+        successes_text,
         pd.Series(regression.separated(features, rates)[rows], successes.index),
         "is of an arm that the features separate from the rest, so the logistic fit would need a "
         "rate of exactly 0 or 1; use fewer --features, or none, or leave such rows out",
@@ -67,18 +67,18 @@ def _from_counts(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, 
     return linear_problem(features, theta, family="logistic"), note, flaw
 
 
-def _from_votes(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, str]:
+def _from_votes(table: Table, options: TableOptions, arms: Arms) -> tuple[Problem, str, str]:
     worth, votes = options.worth, pd.concat(map(table.counts, options.levels), axis=1)
     no_votes = votes.sum(axis=1).groupby(arms.of_rows).transform("sum") == 0
-    refuse(table.text(next(iter(options.levels))), no_votes, "belongs to an arm with no votes")
+    refuse(table.text(options.outcomes[0]), no_votes, "belongs to an arm with no votes")
     counts = votes.groupby(arms.of_rows).sum().to_numpy()
     rewards = [-worth if options.minimize else worth] * len(counts)
     problem = resampled_problem(rewards, options.noise, counts=list(counts))
     return problem, f"votes are resampled; {_noise_note(problem)}", ""
 
 
-def _from_rewards(table: Table, options: Any, arms: Arms) -> tuple[Problem, str, str]:
-    rewards = table.numbers(options.reward).to_numpy() * (-1 if options.minimize else 1)
+def _from_rewards(table: Table, options: TableOptions, arms: Arms) -> tuple[Problem, str, str]:
+    rewards = table.numbers(*options.outcomes).to_numpy() * (-1 if options.minimize else 1)
     rows, features = arms.of_rows, arms.features
     by_arm, flaw = pd.Series(rewards).groupby(rows), ""
     if features is not None:
