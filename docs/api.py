@@ -50,7 +50,7 @@ MEMBERS = {
     "Trace": "to_frame plot",
     "Report": "summary to_frame arm_pulls to_latex plot",
     "Replay": "matches",
-    "Experiment": "tell begin ask",
+    "Experiment": "tell begin cancel ask",
     "Advice": "stop recommend guarantee probability_good arms summary plot",
     "Algorithm": """init propose tell recommend ask noise request_size check is_finite standing
         guarantee with_strictness replace""",

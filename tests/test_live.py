@@ -120,6 +120,17 @@ def test_pulls_under_way_are_not_asked_for_again():
     assert experiment.ask().recommend == ["a"]
 
 
+def test_a_cancelled_pull_is_as_if_never_begun():
+    experiment = told(A, A + 0.1)
+    before = experiment.ask(50).summary()
+    experiment.begin("a", 30)
+    assert experiment.ask(50).summary() != before
+    with pytest.raises(bre.InputError, match="cannot cancel 31 of arm 'a', which has 30"):
+        experiment.cancel("a", 31)
+    experiment.cancel("a", 30)
+    assert experiment.ask(50).summary() == before
+
+
 def test_a_tie_does_not_starve_an_arm_whose_start_was_unlucky():
     advice = told(A, A, [-20, -20.1]).ask(100)
     assert advice.allocation["c"] + 2 == np.ceil(np.sqrt(602 / 3) / 2)

@@ -103,6 +103,14 @@ class Experiment:
         """Notes pulls that are under way, so that the advice does not ask for them again."""
         self._add(self._number(arm), 0, 0, 0, self._with_room(checks.count("pulls", pulls, 0)))
 
+    def cancel(self, arm: Any, pulls: int = 1) -> None:
+        """Ends pulls under way that will give no reward, such as a spoilt sample."""
+        number = self._number(arm)
+        pending = int(self._record.pending[number])
+        if checks.count("pulls", pulls, 0) > pending:
+            raise InputError(f"cannot cancel {pulls} of arm {arm!r}, which has {pending} under way")
+        self._add(number, 0, 0, 0, -int(pulls))
+
     def ask(self, batch: int = 1) -> Advice:
         """How to spread the next `batch` pulls, what leads, and whether to stop.
 

@@ -38,7 +38,7 @@ def cell_id(labels: Mapping[str, Any], problem: str, algorithm: str) -> str:
 def problem_digests(spec: str, table: Mapping[str, Any], problems: list[Any]) -> list[str]:
     """For each problem that a spec has loaded, what its labels do not say of it."""
     if file_suffix(spec) in TABLE_SUFFIXES:
-        options = TableOptions(**table)
+        options = TableOptions.parse(**table)
         return [
             _digest({column: rows.text(column).tolist() for column in options.columns})
             for rows in table_groups(Path(spec), options).values()
