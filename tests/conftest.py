@@ -12,11 +12,18 @@ os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")
 
 import jax
 
+from bre_jax import kernels
 from bre_jax.cli.main import main
 
 gc.set_threshold(100_000)  # as the command does: tracing makes many objects and little garbage
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _room_to_compile():
+    """So that the caches are not cleared halfway through a test that watches for compilations."""
+    kernels.make_room(spare=kernels.MOST // 4)
 
 
 @pytest.fixture

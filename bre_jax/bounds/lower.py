@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bre_jax import checks
+from bre_jax import checks, kernels
 from bre_jax.bounds.alternatives import FAR, alternatives
 from bre_jax.bounds.divergences import DIVERGENCES, Bernoulli, Divergence, Gaussian
 from bre_jax.bounds.solvers import Solution, solve, solve_best_arm
@@ -62,6 +62,7 @@ def lower_bound(problem: Problem, delta: Any = 0.05, *, tolerance: Any = TOLERAN
     problem = problem.replace(about=About())  # a new name must not cost a compilation
     if checks.is_traced(problem, delta, tolerance):
         return _bound(problem, delta, tolerance)
+    kernels.make_room()
     with jax.enable_x64(True), jax.core.eval_context(), jax.default_device(_host()):
         problem = cast_floats(jax.device_get(problem), jnp.float64)
         bound = _bound_for_one_use()(problem, delta, tolerance)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bre_jax import checks
+from bre_jax import checks, kernels
 from bre_jax.algorithms.protocol import MAX_BATCH
 from bre_jax.errors import InputError
 from bre_jax.fits import misfit
@@ -69,6 +69,7 @@ class Experiment:
             raise InputError("the noise of bernoulli rewards follows from their rates")
         if np.ndim(delta) or np.ndim(epsilon):
             raise InputError("an experiment takes one delta and one epsilon")
+        kernels.make_room()
         self._task = _task(self.arms, family, features, noise, k)
         self._adviser = Adviser(self._is_binary or noise is not None, delta=delta, epsilon=epsilon)
         self._seed = seed_words(seed)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bre_jax import checks
+from bre_jax import checks, kernels
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.bounds.lower import MAX_WORK, obstacle
 from bre_jax.engine.batch import Batch, Setup
@@ -51,6 +51,7 @@ def make_plan(
 ) -> Plan:
     """Refuses what cannot work, and warns of what may not. The arguments are `simulate`'s."""
     began = time.perf_counter()
+    kernels.make_room()
     source, algorithm, max_pulls = make_simulator(problem, algorithm, max_pulls)
     runs, chosen = checks.count("runs", runs), local_devices(devices)
     dtype = _resolve_dtype(dtype, chosen[0].platform)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bre_jax import kernels
 from bre_jax.engine.batch import Batch, signature
 from bre_jax.engine.lanes import Lanes
 from bre_jax.engine.run import Outcome, Status
@@ -61,6 +62,7 @@ class Stream:
                 alone = index if nbytes(plan.setup) > _MAX_SETUP_BYTES else None
                 batches[signature(plan.setup), plan.devices, plan.lanes, alone].append(index)
         for members in batches.values():
+            kernels.make_room()
             yield from self._batch(members)
 
     def _batch(self, members: list[int]) -> Iterator[News]:
