@@ -13,7 +13,6 @@ import numpy as np
 from scipy import stats
 
 import bre_jax as bre
-from bre_jax.live.adviser import Adviser
 
 DELTA, WATCHED = 0.05, 20_000
 # Means and deviations. Where these differ, the gap is 0.3 times their root mean square.
@@ -28,7 +27,8 @@ CASES = {
 def simulated(means, noise, is_known, runs):
     """Each experiment's pulls, whether it stopped, and the arm that led."""
     problem = bre.gaussian_problem(np.add(means, [1e-9, 0]), noise)  # an exact tie gets a warning
-    results = bre.simulate(problem, Adviser(is_known, delta=DELTA), runs, max_pulls=WATCHED)
+    advice = bre.load_algorithm("next", delta=DELTA, noise="known" if is_known else "estimated")
+    results = bre.simulate(problem, advice, runs, max_pulls=WATCHED)
     return results.pulls, results.status == "stopped", results.answer[:, 0]
 
 

@@ -28,7 +28,6 @@ import numpy as np
 from measure import HEADINGS, Timing, row, time_runs
 
 import bre_jax as bre
-from bre_jax.algorithms.empirical import tally
 from bre_jax.engine.run import PAGE, make_simulator
 
 PEER = "best-arm==0.1.1"
@@ -112,7 +111,7 @@ def watch_weights(problem, pulls):
     simulator = make_simulator(problem, ALGORITHM, CAP)
 
     def seen(run):
-        return tally(run.state.posterior).means, run.state.duels[0].weights
+        return run.state.known.record.means, run.state.rules.sampling.weights
 
     def replay(number):
         case = simulator.case(bre.run_key(0, number))

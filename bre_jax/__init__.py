@@ -11,7 +11,6 @@ __version__ = "0.1.0"
 # A name is imported at its first use, so that `bre-jax --help` need not wait for JAX.
 _EXPORTS = {
     "algorithms.dueling": "Dueling",
-    "algorithms.gap": "Gap",
     "algorithms.presets.drawing": "blucb bre_a bre_g bre_r eb_tc t3c ttts uniform",
     "algorithms.presets.frequentist": """find_top_winner kl_lucb kl_racing lil_ucb lucb lucb_mcts
         m_lucb oracle racing sequential_halving successive_rejects track_and_stop ugape
@@ -19,9 +18,13 @@ _EXPORTS = {
     "algorithms.presets.linear": """bayesgap bayesgap_b bayesgap_f lingape lingape_1 lingape_2 rage
         xy_static""",
     "algorithms.protocol": "Algorithm Request",
-    "algorithms.resample": "Resample",
     "algorithms.rounds": "Rounds",
-    "algorithms.stopping": "monte_carlo_check",
+    "algorithms.sampling.rule": "SamplingRule",
+    "algorithms.stopping.check": "monte_carlo_check",
+    "algorithms.stopping.gap": "Gap",
+    "algorithms.stopping.glrt": "Glrt",
+    "algorithms.stopping.resample": "Resample",
+    "algorithms.stopping.rule": "StoppingRule Verdict",
     "bounds.lower": "characteristic_time lower_bound oracle_weights",
     "engine.run": "Status run_key run_one",
     "errors": "InputError",
@@ -56,7 +59,6 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 
 if TYPE_CHECKING:  # the same names, for editors and type checkers
     from bre_jax.algorithms.dueling import Dueling as Dueling
-    from bre_jax.algorithms.gap import Gap as Gap
     from bre_jax.algorithms.presets.drawing import blucb as blucb
     from bre_jax.algorithms.presets.drawing import bre_a as bre_a
     from bre_jax.algorithms.presets.drawing import bre_g as bre_g
@@ -89,9 +91,14 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from bre_jax.algorithms.presets.linear import xy_static as xy_static
     from bre_jax.algorithms.protocol import Algorithm as Algorithm
     from bre_jax.algorithms.protocol import Request as Request
-    from bre_jax.algorithms.resample import Resample as Resample
     from bre_jax.algorithms.rounds import Rounds as Rounds
-    from bre_jax.algorithms.stopping import monte_carlo_check as monte_carlo_check
+    from bre_jax.algorithms.sampling.rule import SamplingRule as SamplingRule
+    from bre_jax.algorithms.stopping.check import monte_carlo_check as monte_carlo_check
+    from bre_jax.algorithms.stopping.gap import Gap as Gap
+    from bre_jax.algorithms.stopping.glrt import Glrt as Glrt
+    from bre_jax.algorithms.stopping.resample import Resample as Resample
+    from bre_jax.algorithms.stopping.rule import StoppingRule as StoppingRule
+    from bre_jax.algorithms.stopping.rule import Verdict as Verdict
     from bre_jax.bounds.lower import characteristic_time as characteristic_time
     from bre_jax.bounds.lower import lower_bound as lower_bound
     from bre_jax.bounds.lower import oracle_weights as oracle_weights

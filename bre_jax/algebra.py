@@ -8,7 +8,7 @@ import functools
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bre_jax.numerics import pick
+from bre_jax.numerics import pick, scan
 
 _MOST_UNROLLED = 8
 
@@ -61,3 +61,17 @@ def inverse_root(matrix: Array) -> Array:
     if size <= _MOST_UNROLLED:
         return functools.reduce(eliminate, range(size), (matrix, identity))[1]
     return lax.scan(lambda *step: (eliminate(*step), None), (matrix, identity), places)[0][1]
+
+
+def solve(matrix: Array, vector: Array) -> Array:
+    """`matrix⁻¹ @ vector`, for a lower triangular matrix times an upper one: no pivot is then 0."""
+    places = jnp.arange(len(matrix), dtype=jnp.int32)
+
+    def eliminate(rows: Array, place: Array) -> tuple[Array, None]:
+        row = pick(rows.T, place)
+        row /= pick(row, place)
+        others = rows - pick(rows, place)[:, None] * row[None]
+        return jnp.where((places == place)[:, None], row[None], others), None
+
+    both = jnp.concatenate([matrix, vector[:, None]], axis=1)
+    return scan(eliminate, both, places, len(matrix), _MOST_UNROLLED)[0][:, -1]

@@ -87,6 +87,15 @@ def coarse(function: Callable[[Array], Array], value: Array) -> Array:
     return function(value.astype(jnp.float32)).astype(value.dtype)
 
 
+def compensated_add(total: Any, remainder: Any, step: Any) -> tuple[Any, Any]:
+    """`total + step`, and what rounding has dropped so far (Kahan), unless `remainder` is None."""
+    if remainder is None:
+        return total + step, None
+    step = step + remainder
+    later = total + step
+    return later, step - (later - total)
+
+
 def tree_where(condition: Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import bre_jax as bre
 from bre_jax.algorithms import presets
+from bre_jax.algorithms.record import Record
+from bre_jax.algorithms.rule import Look
 from bre_jax.bounds.lower import Bound
 from bre_jax.engine.run import Outcome
 from bre_jax.live.advice import Advice
@@ -28,7 +30,10 @@ SECTIONS = {
         resampled_problem general_problem r6a_problem load_problem Problem TopK shortest_path
         spanning_tree maximin""",
     "Algorithms": " ".join(
-        ["load_algorithm", *sorted(x.__name__ for x in presets.ALGORITHMS.values())]
+        [
+            "load_algorithm",
+            *sorted({x.__name__ for x in presets.ALGORITHMS.values()} & {*bre.__all__}),
+        ]
     ),
     "Simulation": """simulate Results Interrupted plot_runs compare Comparison run_one Outcome
         Status run_key trace_run Trace sweep report Report replay Replay""",
@@ -36,12 +41,14 @@ SECTIONS = {
     "Lower bounds": "lower_bound Bound characteristic_time oracle_weights",
     "Gradients": """posterior_after log_marginal_likelihood probability_best probability_good Rounds
         relaxed_regret score_function_regret""",
-    "Parts": """Algorithm Request static check_algorithm Dueling Resample Gap initial_posterior
-        Posterior Variational monte_carlo_check InputError""",
+    "Parts": """Algorithm Request static check_algorithm Dueling SamplingRule StoppingRule Look Record
+        Verdict Resample Gap Glrt initial_posterior Posterior Variational monte_carlo_check
+        InputError""",
 }
 SHARED = {"Problems": constructors, "Algorithms": presets}
 RETURNED = {
-    x.__name__: x for x in (Advice, Bound, Comparison, Outcome, Posterior, Replay, Report, Trace)
+    x.__name__: x
+    for x in (Advice, Bound, Comparison, Look, Outcome, Posterior, Record, Replay, Report, Trace)
 }
 MEMBERS = {
     "Problem": "asking task replace",
@@ -51,12 +58,17 @@ MEMBERS = {
     "Report": "summary to_frame arm_pulls to_latex plot",
     "Replay": "matches",
     "Experiment": "tell begin cancel ask",
-    "Advice": "stop recommend guarantee probability_good arms summary plot",
+    "Advice": "stop recommend guarantee assumes probability_good arms summary plot",
     "Algorithm": """init propose tell recommend ask noise request_size check is_finite standing
-        guarantee with_strictness replace""",
+        figures reads_squares guarantee assumes with_strictness replace""",
+    "SamplingRule": "choose init reads figures",
+    "StoppingRule": "judge init reads figures guarantee assumes",
+    "Look": "values counts",
+    "Record": "pulls",
+    "Verdict": "of",
     "Posterior": "update sample variance covariance",
 }
-HIDDEN = {"self", "link", "stops"}  # the package sets these itself
+HIDDEN = {"self", "link", "stops", "chosen_by", "linear"}  # the package sets these itself
 NOT_CALLED = {"Problem", "Results", "Interrupted", "Status", "InputError", *RETURNED}
 
 

@@ -12,8 +12,8 @@ from scipy.special import zeta
 
 import bre_jax as bre
 from bre_jax.bounds import thresholds
-from bre_jax.bounds.alternatives import FAR, alternatives
-from bre_jax.bounds.divergences import Bernoulli, Exponential, Gaussian, Poisson
+from bre_jax.problems.alternatives import FAR
+from bre_jax.problems.divergences import Bernoulli, Exponential, Gaussian, Poisson
 from tests.optimiser import KL, game_value, swaps, upsets
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -105,7 +105,7 @@ def test_the_closest_swap_with_a_margin(family):
     @jax.jit
     def costs(means, counts, epsilon):
         leader = target.best(means)
-        return alternatives(model, target, FAMILIES[family](), leader, means, epsilon).costs(counts)
+        return target.alternatives(model, FAMILIES[family](), leader, means, epsilon).costs(counts)
 
     for means, counts, epsilon in tallies(family, 4):
         found = np.asarray(costs(means, counts, epsilon))
@@ -121,7 +121,7 @@ def test_a_trees_statistic_is_a_close_lower_bound(family):
     @jax.jit
     def least(means, counts, epsilon):
         kl, leader = FAMILIES[family](), target.best(means)
-        return alternatives(model, target, kl, leader, means, epsilon, 16).least(counts)
+        return target.alternatives(model, kl, leader, means, epsilon, 16).least(counts)
 
     ratios = []
     for means, counts, epsilon in tallies(family, 7):

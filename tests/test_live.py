@@ -9,7 +9,6 @@ from scipy import integrate, optimize, special, stats
 
 import bre_jax as bre
 from bre_jax.fits import misfit
-from bre_jax.live.adviser import Adviser
 from tests.statistics import Z, assert_rate_under
 
 slow = pytest.mark.slow
@@ -206,7 +205,8 @@ def test_driving_it_finds_the_best_arm():
     ],
 )
 def test_errors_stay_under_delta(problem, knows_noise):
-    results = bre.simulate(problem, Adviser(knows_noise), 500, max_pulls=100_000)
+    advice = bre.load_algorithm("next" if knows_noise else "next:noise=estimated")
+    results = bre.simulate(problem, advice, 500, max_pulls=100_000)
     print(results)
     assert (results.status == "stopped").all()
     assert_rate_under(~results.correct, 0.05)

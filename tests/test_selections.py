@@ -7,8 +7,8 @@ import pytest
 from scipy import optimize
 
 import bre_jax as bre
-from bre_jax.algorithms import selections
-from bre_jax.algorithms.least_l1 import least_l1
+from bre_jax.algorithms.sampling import selections
+from bre_jax.algorithms.sampling.least_l1 import least_l1
 
 pytestmark = pytest.mark.usefixtures("x64")
 

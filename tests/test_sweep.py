@@ -58,7 +58,7 @@ def test_a_sweep_stores_what_simulate_returns(whole):
         assert cell["seconds"] > 0
 
     manifest = json.loads((whole / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["devices"]) == (1, ["2 x cpu"])
+    assert (manifest["format_version"], manifest["devices"]) == (2, ["2 x cpu"])
     assert manifest["versions"]["jax"] == jax.__version__
     assert manifest["grid"]["problems"] == [{"problem": EASY, "delta": GRID["delta"]}]
     assert set(manifest["cells"]) == set(frame.cell)
@@ -284,7 +284,7 @@ def test_a_damaged_or_copied_part_is_named(command, whole, tmp_path, out, damage
         ("thesis.tex", "", "is not a sweep"),
         ("manifest.json", '{"name": "an app"}', "is not the manifest of a sweep"),
         ("manifest.json", '{"format_ver', "is damaged"),
-        ("manifest.json", '{"format_version": 2}', "upgrade bre-jax"),
+        ("manifest.json", '{"format_version": 3}', "upgrade bre-jax"),
     ],
 )
 def test_other_folders_are_left_alone(command, tmp_path, out, name, text, cause):
@@ -329,8 +329,7 @@ def test_distributed_leaves_the_detection_to_jax(command, tmp_path, out, monkeyp
     assert "could not join" in messages
 
 
-def test_a_stored_version_1_sweep_opens_and_resumes(out, made, monkeypatch):
-    monkeypatch.setattr("bre_jax.engine.run.STREAM_VERSION", 1)
+def test_a_stored_version_1_sweep_opens_and_resumes(out, made):
     before = rows(shutil.copytree(VERSION_1, out))
     (cell,) = bre.report(out).summary()
     assert (cell["problem"], cell["runs"], cell["partial"]) == (EASY, 4, True)

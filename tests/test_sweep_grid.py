@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import bre_jax as bre
-from bre_jax.engine import run
+from bre_jax.simulation import versions
 from bre_jax.sweeps.cells import load_inputs, make_cell
 from bre_jax.sweeps.grid import AXES, read_grid
 from bre_jax.sweeps.parts import LABELS
@@ -141,9 +141,8 @@ def test_the_manuals_grids_are_grids(tmp_path):
     assert sizes == [8, 4]
 
 
-def test_ids_never_change(folder, monkeypatch):
+def test_ids_never_change(folder):
     """If this fails, users' stored sweeps would be retired and computed again."""
-    monkeypatch.setattr(run, "STREAM_VERSION", 1)
     Path("helper.py").write_text("POWER = 2")
     Path("mine.py").write_text(RULE.format(helper="helper"))
     grid = {
@@ -168,7 +167,7 @@ def test_an_id_follows_what_changes_a_run(monkeypatch):
     assert ids(base) == ids(base | spelt_out | {"seed": 0, "batch": 1, "runs": 7, "lanes": 2})
     changes = {"delta": 0.1, "epsilon": 0.1, "max_pulls": 99, "seed": 2**63, "budget": 50}
     others = [ids(base | {name: value})[0] for name, value in changes.items()] + ids(base)
-    monkeypatch.setattr(run, "STREAM_VERSION", run.STREAM_VERSION + 1)
+    monkeypatch.setattr(versions, "_CHANGES", [lambda algorithm, problem: True])
     assert len({*others, *ids(base)}) == len(changes) + 2
 
 

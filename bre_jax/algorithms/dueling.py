@@ -1,105 +1,147 @@
-"""The loop that most algorithms share: a posterior, a duel and a selection rule."""
+"""The algorithm that most presets are: a sampling rule and a stopping rule, on what a run knows."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.duel import Duel, Verdict
-from bre_jax.algorithms.protocol import MAX_BATCH, Algorithm, Request, checked_strictness
-from bre_jax.algorithms.question import Question
+from bre_jax.algorithms.knowledge import Knowledge
+from bre_jax.algorithms.planner import FUSED_SLOTS, Both, Noise, Planner, check_scores
+from bre_jax.algorithms.protocol import (
+    MAX_BATCH,
+    Algorithm,
+    Request,
+    checked_strictness,
+    told_slots,
+)
 from bre_jax.algorithms.recommend import best_known
-from bre_jax.algorithms.selections import Selection
+from bre_jax.algorithms.record import Record
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.sampling.rule import Blocking, SamplingRule
+from bre_jax.algorithms.sampling.selections import Selection
+from bre_jax.algorithms.stopping.named import clash, stopping_rule
+from bre_jax.algorithms.stopping.rule import StoppingRule
 from bre_jax.errors import InputError
 from bre_jax.noise import uniform
-from bre_jax.numerics import argmax, cast_floats, one_hot, scan, tie_order, tree_where
+from bre_jax.numerics import cast_floats, scan, tie_order, tree_where
 from bre_jax.parts import static
 from bre_jax.posteriors.posterior import Posterior
-from bre_jax.posteriors.start import Kind, check_kind
-from bre_jax.problems.model import Model
+from bre_jax.posteriors.start import Kind, check_kind, is_of_kind
+from bre_jax.problems.assumptions import FIXED_DESIGN, Assumption
+from bre_jax.problems.divergences import DIVERGENCES
 from bre_jax.problems.problem import Task
 
-_FUSED_SLOTS = 2
 _COIN_STREAM = 2
-_MIN_TURNS = 32  # a large batch is planned in this many turns, or one for each arm if that is more
+_MOST_TOGETHER = 32
 
 
 class DuelingState(NamedTuple):
-    posterior: Posterior
-    duels: tuple[Any, ...]  # each duel's own state
+    known: Knowledge
+    rules: Both
     ties: Array  # (N,) this run's random order among arms that are equally good
     leader: Array
     stopped: Array
 
+    @property
+    def posterior(self) -> Posterior:
+        return self.known.posterior
+
 
 class Dueling(Algorithm):
-    """Each round, `duel` names a leader and a challenger and `selection` picks what to pull.
+    """Each round, `stop` judges the data, and unless that ends the run, `duel` says what to pull.
 
     Attributes:
-        duel: such as `Resample()` or `Gap()`.
-        selection: a function (model, posterior, contrast) -> scores (N,); the highest is pulled.
-        stop: another duel that alone decides when to stop. One of the two must need a single try.
+        duel: a `SamplingRule`; or a `StoppingRule` such as `Resample()` or `Gap()`, whose leader
+            is then to be told from the rival that blocks its stop.
+        selection: for that, a function (model, posterior, contrast) -> scores (N,), of which the
+            highest is pulled. By default it is BRE-G's.
+        stop: a `StoppingRule` or its name, if `duel` is not to decide. It changes nothing in what
+            `duel` believes. One of the two must need a single try, as all but `Resample` do.
         budget: stop after exactly this many pulls instead.
         batch: the pulls between two updates of the posterior.
         posterior: the kind of posterior; see `initial_posterior`.
         together: how many of the highest arms are pulled for one duel.
         coin: whether a fair coin leaves the selection only the leader's side or the challenger's.
+        threshold: handed on to the rule that stops.
     """
 
     ignores_empty_requests = True
 
-    duel: Duel
-    selection: Selection
+    duel: Any
+    selection: Selection | None = None
     _: dataclasses.KW_ONLY
-    stop: Duel | None = None
+    stop: Any = None
     budget: Any = None
     batch: int = static(default=1)
     posterior: Kind = "auto"
     together: int = static(default=1)
     coin: bool = static(default=False)
+    threshold: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
-        vars(self)["together"] = checks.count("together", self.together, most=_MIN_TURNS)
+        fields = vars(self)
+        fields["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
+        fields["together"] = checks.count("together", self.together, most=_MOST_TOGETHER)
         check_kind(self.posterior)
+        if not isinstance(self.duel, SamplingRule | StoppingRule):
+            raise InputError(f"duel must be a sampling or a stopping rule, not {self.duel!r:.60}")
+        if (self.selection is not None or self.coin) and not self._sampler.names_challenger:
+            raise InputError("selection and coin need a duel that names a leader and a challenger")
+        stop = None if self.stop is None else stopping_rule(self.stop, self.duel)
         if self.budget is not None:
-            vars(self)["budget"] = checks.count("budget", self.budget)
+            fields["budget"] = checks.count("budget", self.budget)
             checks.require("budget", self.budget, lambda n: n >= self.batch, "at least the batch")
+            if self.threshold is not None or (stop and stop.chosen_by == "user"):
+                raise clash("stop" if self.threshold is None else "threshold")
+        fields["stop"] = None if isinstance(self.stop, str) and stop is self.duel else stop
+        if self.threshold is not None:
+            fields.update(
+                self._with_judge(self._judge.with_threshold(self.threshold)), threshold=None
+            )
 
     @property
     def guarantee(self) -> str:
-        return "none" if self.budget is not None else self._duels[-1].guarantee(self.delta)
+        judge = self.stop or self._sampler.own_stop
+        return judge.guarantee(self.delta) if judge and self.budget is None else "none"
+
+    def assumes(self, task: Task) -> Sequence[Assumption | str]:
+        if self.guarantee == "none":
+            return []
+        listed = self._judge.assumes(self._shapes(task).for_stopping(self._question(task)))
+        steered = FIXED_DESIGN._replace(holds=lambda problem: not self._sampler.is_adaptive)
+        return [steered if each is FIXED_DESIGN else each for each in listed]
 
     def with_strictness(self, strictness: Any) -> Self:
-        place = "duel" if self.stop is None else "stop"
-        scaled = getattr(self, place).with_strictness(checked_strictness(strictness))
-        return self.replace(**{place: scaled}) if scaled else super().with_strictness(strictness)
+        judge = self.stop or self._sampler.own_stop
+        scaled = judge and judge.with_strictness(checked_strictness(strictness))
+        return (
+            self.replace(**self._with_judge(scaled))
+            if scaled
+            else super().with_strictness(strictness)
+        )
 
     def check(self, task: Task) -> None:
-        posterior = self._shapes(task)
-        question = Question(task.target, self.delta, self.epsilon, None, None, self.budget)
-        for duel in self._duels:
-            duel.check(task, posterior, question)
-        contrast = jax.eval_shape(lambda own: own.centred(task.target).mean, posterior)
-        scores = jax.eval_shape(self.selection, task.model, posterior, contrast)
-        if getattr(scores, "shape", None) != posterior.counts.shape:
-            raise InputError(
-                f"the selection rule must return a score for each of the {task.model.arms} arms, "
-                f"but returned shape {getattr(scores, 'shape', None)}"
-            )
-        if (
-            self.budget is None
-            or posterior.owed is None
-            or task.target.is_trivial(task.model.items)
-        ):
+        question = Look(*task, self.delta, self.epsilon, self.budget)
+        known, planner = self._shapes(task), self.planner
+        planner.sampler.check(known.for_sampling(question))
+        if self.budget is None:
+            self._judge.check(known.for_stopping(question))
+        if not any(is_of_kind(own, self.posterior) for own in known[1:]):
+            raise InputError("these rules fit no posterior of their own, so leave posterior=auto")
+        if self.selection is not None:
+            contrast = jax.eval_shape(lambda own: own.centred(task.target).mean, known.posterior)
+            scores = jax.eval_shape(self.selection, task.model, known.posterior, contrast)
+            check_scores("selection", scores, task.model.arms)
+        if self.budget is None or task.target.is_trivial(task.model.items):
             return
         with jax.ensure_compile_time_eval():  # the caller may be under jit
-            start = int(self._start(task.model).owed.sum())
+            owed = planner.owed(question, self._start(task))
+            start = 0 if owed is None else int(owed.sum())
         if self.budget < start:
             raise InputError(
                 f"a budget of {self.budget:,} is too small: without a prior, {start:,} arms must "
@@ -110,157 +152,154 @@ class Dueling(Algorithm):
         sizes = self._sizes(task)
         return len(sizes) * self.together, int(sizes[0])
 
+    def reads_squares(self, task: Task) -> bool:
+        return "squares" in self._reads(task)
+
     def init(self, task: Task, key: Array) -> DuelingState:
-        posterior = self._start(task.model)
-        return DuelingState(
-            posterior,
-            tuple(duel.init(task, posterior) for duel in self._duels),
-            tie_order(key, task.target.tie_size(task.model.items)),
-            task.target.best(posterior.centred(task.target).mean),
-            jnp.asarray(False),
+        known, (sampler, stop, *_) = self._start(task), self.planner
+        ties = tie_order(key, task.target.tie_size(task.model.items))
+        question = self._question(task, ties)
+        own = stop and stop.init(known.for_stopping(question))
+        states = Both(sampler.init(known.for_sampling(question)), own)
+        leader = task.target.best(jnp.zeros(task.model.items, question.delta.dtype))
+        return DuelingState(known, states, ties, leader, jnp.asarray(False))
+
+    def noise(self, task: Task, key: Array, ticks: int) -> Noise:
+        known, question, (sampler, stop, *_) = (
+            self._shapes(task),
+            self._question(task),
+            self.planner,
+        )
+        shape = ticks, len(self._sizes(task))
+        keys = [key] if stop is None else [jax.random.fold_in(key, i) for i in range(2)]
+        return Noise(
+            sampler.noise(known.for_sampling(question), keys[0], shape),
+            stop and stop.noise(known.for_stopping(question), keys[-1], shape),
+            uniform(key, shape, jnp.float32, _COIN_STREAM) if self.coin else None,
         )
 
-    def noise(self, task: Task, key: Array, ticks: int) -> Any:
-        posterior, shape = self._shapes(task), (ticks, len(self._sizes(task)))
-        keys = [key] if len(self._duels) == 1 else [jax.random.fold_in(key, i) for i in range(2)]
-        pairs = zip(self._duels, keys, strict=True)
-        tries = tuple(duel.noise(task.target, posterior, own, shape) for duel, own in pairs)
-        return tries, uniform(key, shape, jnp.float32, _COIN_STREAM) if self.coin else None
-
-    def propose(self, task: Task, state: DuelingState, noise: Any) -> tuple[DuelingState, Request]:
-        turns, sizes = len(self._sizes(task)), jnp.asarray(self._sizes(task), jnp.int32)
-        counts = jnp.broadcast_to(sizes[:, None], (turns, self.together)).ravel()
+    def propose(
+        self, task: Task, state: DuelingState, noise: Noise
+    ) -> tuple[DuelingState, Request]:
         if task.target.is_trivial(task.model.items):
-            return state, Request(0 * counts, 0 * counts, jnp.asarray(True))
-
-        question = self._question(task, state)
-        state = state._replace(posterior=state.posterior.refined())
-        pending = self._duels[-1].pending(state.posterior)
-        starting = pending.any()
-
-        def plan(carry: Any, turn: Any) -> Any:
-            """Takes one turn, as if the earlier ones had returned what is expected of them."""
-            (posterior, duels, contrast), (size, (randomness, coin)) = carry, turn
-            duels, verdict = self._try(question, posterior, duels, randomness)
-            contrast = jnp.where(verdict.challenged | (turns == 1), verdict.contrast, contrast)
-            side = contrast if coin is None else _one_side(contrast, coin < 0.5)
-            scores = self.selection(task.model, posterior, side).astype(contrast.dtype)
-            arms = []
-            for _ in range(self.together):
-                arm = jnp.where(
-                    starting, _start_arm(posterior, pending, len(counts)), argmax(scores)
-                )
-                scores = jnp.where(one_hot(arm, len(scores)), -jnp.inf, scores)
-                expected = size.astype(contrast.dtype) * posterior.expected(arm)
-                posterior = posterior.told(arm, expected, size)
-                arms.append(arm)
-            return (posterior.refined(), duels, contrast), (jnp.stack(arms), (duels, verdict))
-
-        blank = jnp.zeros_like(state.posterior.centred(task.target).mean)
-        start = state.posterior, state.duels, blank
-        _, (arms, tries) = scan(plan, start, (sizes, noise), turns, _FUSED_SLOTS)
-        # Only the first turn's try saw the real posterior, so it alone decides the round.
-        duels, verdict = jax.tree.map(lambda stacked: stacked[0], tries)
-        stop, challenged = verdict.stop & ~starting, verdict.challenged
-        if (settled := state.posterior.settled) is not None:  # until then, a try does not count
-            stop, challenged = stop & settled, challenged & settled
-            duels = tree_where(settled, duels, state.duels)
-        request = Request(arms.ravel(), jnp.where(starting | challenged, counts, 0), stop)
-        if self.budget is not None:
-            left = self.budget - state.posterior.pulls
+            nothing = jnp.zeros(self.request_size(task)[0], jnp.int32)
+            return state, Request(nothing, nothing, jnp.asarray(True))
+        known, question = (
+            state.known.each(lambda own: own.refined()),
+            self._question(task, state.ties),
+        )
+        plan = self.planner.plan(question, known, state.rules, noise, self._sizes(task))
+        rules, is_ready, verdict = plan.states, plan.is_ready, plan.verdict
+        stop = jnp.asarray(False) if verdict is None else verdict.stop & ~plan.is_starting
+        if (settled := known.settled) is not None:  # until then, a try does not count
+            stop, is_ready = stop & settled, is_ready & settled
+            rules = tree_where(settled, rules, state.rules)
+        request = Request(plan.arms, jnp.where(plan.is_starting | is_ready, plan.counts, 0), stop)
+        if verdict is None:
+            left = self.budget - known.counts.sum(dtype=jnp.int32)
             request = request.within(left)._replace(stop=left <= 0)
-        return state._replace(duels=duels, leader=verdict.leader, stopped=stop), request
+        leader = state.leader if verdict is None else verdict.leader.astype(jnp.int32)
+        return DuelingState(known, rules, state.ties, leader, stop), request
 
     def tell(
-        self, task: Task, state: DuelingState, request: Request, rewards: Array
+        self, task: Task, state: DuelingState, request: Request, rewards: Array, squares: Any = None
     ) -> DuelingState:
-        def absorb(posterior: Posterior, slot: Any) -> tuple[Posterior, None]:
-            arm, reward, count = slot
-            return posterior.told(arm, jnp.where(count > 0, reward, 0), count), None
-
-        shape = len(request.arms), *state.posterior.reward_shape
-        slots = request.arms, jnp.reshape(jnp.asarray(rewards), shape), request.counts
-        posterior, _ = scan(absorb, state.posterior, slots, len(request.arms), _FUSED_SLOTS)
-        changed = (request.counts > 0).any()
-        restarted = tuple(d.restart(own) for d, own in zip(self._duels, state.duels, strict=True))
+        slots = told_slots(self, task, request, rewards, squares)
+        known, _ = scan(_absorb, state.known, slots, len(request.arms), FUSED_SLOTS)
+        changed, (sampler, stop, *_) = (request.counts > 0).any(), self.planner
+        own = stop and stop.restart(state.rules.stopping)
         return state._replace(
-            posterior=posterior.aligned(task.model),
-            duels=tree_where(changed, restarted, state.duels),
+            known=known.each(lambda posterior: posterior.aligned(task.model)),
+            rules=tree_where(
+                changed, Both(sampler.restart(state.rules.sampling), own), state.rules
+            ),
             stopped=state.stopped & ~changed,
         )
 
     def recommend(self, task: Task, state: DuelingState, key: Array) -> Array:
-        posterior = state.posterior.converged().centred(task.target)
-        if self.budget is not None:
-            return self.duel.recommend(self._question(task, state), posterior, state.duels[0], key)
-        return jnp.where(state.stopped, state.leader, best_known(task, posterior, state.ties))
+        posterior = state.known.estimates(task.model).converged()
+        if self.budget is None:
+            so_far = best_known(task, posterior.centred(task.target), state.ties)
+            return jnp.where(state.stopped, state.leader, so_far)
+        look = self._question(task, state.ties)._replace(
+            record=state.known.record, posterior=posterior
+        )
+        return self.planner.sampler.recommend(look, state.rules.sampling, key)
 
     def standing(self, task: Task, state: DuelingState, key: Array) -> tuple[Array, Array]:
-        posterior, owed = state.posterior.refined().centred(task.target), state.posterior.owed
+        estimates = state.known.estimates(task.model)
+        posterior, owed = estimates.refined().centred(task.target), estimates.owed
         leader = best_known(task, posterior, state.ties)
         if task.target.is_trivial(task.model.items):
             return leader, jnp.asarray(jnp.inf)
         if not task.target.has_cover:
             return leader, jnp.asarray(jnp.nan)
-        epsilon = self._question(task, state).epsilon
-        cover = task.target.cover(leader, posterior.mean, epsilon, tight=True)
+        cover = task.target.cover(leader, posterior.mean, self._question(task).epsilon, tight=True)
         evidence = jnp.maximum(posterior.distances(cover).min(), 0) ** 2 / 2
         return leader, jnp.where(owed is not None and owed.any(), 0, evidence)
 
+    def figures(self, task: Task, state: DuelingState) -> dict[str, Array]:
+        question, (sampler, stop, *_) = self._question(task, state.ties), self.planner
+        own = stop and stop.figures(state.known.for_stopping(question), state.rules.stopping)
+        return sampler.figures(state.known.for_sampling(question), state.rules.sampling) | (
+            own or {}
+        )
+
     @property
-    def _duels(self) -> tuple[Duel, ...]:
-        """The first names the pair, and the last decides when to stop."""
-        endless = self.duel.replace(stops=False)
-        if self.budget is not None:
-            return (endless,)
-        return (self.duel,) if self.stop is None else (endless, self.stop)
+    def _sampler(self) -> SamplingRule:
+        return Blocking(self.duel) if isinstance(self.duel, StoppingRule) else self.duel
 
-    def _try(
-        self, question: Question, posterior: Posterior, states: Any, noise: Any
-    ) -> tuple[tuple[Any, ...], Verdict]:
-        posterior = posterior.centred(question.target)
-        steps = zip(self._duels, states, noise, strict=True)
-        states, verdicts = zip(
-            *(duel.step(question, posterior, own, randomness) for duel, own, randomness in steps),
-            strict=True,
-        )
-        pair, judge = verdicts[0], verdicts[-1]
-        challenged = pair.challenged & judge.challenged
-        return states, judge._replace(challenged=challenged, contrast=pair.contrast)
+    @property
+    def _judge(self) -> StoppingRule:
+        """The rule that ends a run without a budget."""
+        if judge := self.stop or self._sampler.own_stop:
+            return judge
+        raise InputError(f"{self.name or 'this sampling rule'} needs a budget, or a rule as stop=")
 
-    def _question(self, task: Task, state: DuelingState) -> Question:
-        delta, epsilon = cast_floats((self.delta, self.epsilon), state.posterior.mean.dtype)
-        contenders = task.target.contenders(task.model)
-        return Question(
-            task.target, delta, epsilon, state.ties, contenders, self.budget, task.model
-        )
+    def _with_judge(self, rule: StoppingRule) -> dict[str, Any]:
+        """The change of fields that puts this rule in that one's place."""
+        if self.stop is not None:
+            return {"stop": rule}
+        return {
+            "duel": rule if isinstance(self.duel, StoppingRule) else self.duel.replace(rule=rule)
+        }
 
-    def _sizes(self, task: Task) -> np.ndarray:
-        """How often the arms of each turn of a batch are pulled."""
-        duels = -(-self.batch // self.together)
-        turns = min(duels, max(_MIN_TURNS, task.model.arms))
-        return (duels + np.arange(turns)[::-1]) // turns
+    @property
+    def planner(self) -> Planner:
+        """The rules as they are put to work."""
+        stop = self.stop if self.budget is None else None
+        is_alone = self.budget is None and stop is None
+        sampler = self._sampler if is_alone else self._sampler.endless()
+        return Planner(sampler, stop, self.selection, self.together)
 
-    def _start(self, model: Model) -> Any:
-        return self._duels[-1].posterior(model, self.posterior)
+    def _question(self, task: Task, ties: Array | None = None) -> Look:
+        goal = cast_floats((self.delta, self.epsilon), jnp.asarray(task.model.noise).dtype)
+        return Look(task.model, task.target, goal[0], goal[1], self.budget, ties)
 
-    def _shapes(self, task: Task) -> Posterior:
-        return jax.eval_shape(self._start, task.model)
+    def _sizes(self, task: Task) -> Any:
+        return self.planner.sizes(Look(*task, self.delta, self.epsilon), self.batch)
+
+    def _reads(self, task: Task) -> set[str]:
+        question = Look(*task, self.delta, self.epsilon, self.budget)
+        return {what for rule in self.planner[:2] if rule for what in rule.reads(question)}
+
+    def _start(self, task: Task) -> Knowledge:
+        question, reads, model = self._question(task), self._reads(task), task.model
+        sampler, stop, *_ = self.planner
+        sampling = stopping = record = None
+        if self.selection is not None or "posterior" in sampler.reads(question):
+            sampling = sampler.belief(question, self.posterior)
+        if stop and "posterior" in stop.reads(question):
+            stopping = stop.belief(question, self.posterior)
+        if reads != {"posterior"}:
+            shape = (model.arms,) if model.width == 1 else (model.arms, model.width)
+            kept = {"squares": "squares" in reads, "sums": model.family in DIVERGENCES}
+            record = Record.empty(shape, question.delta.dtype, **kept)
+        return Knowledge.of(record, sampling, stopping)
+
+    def _shapes(self, task: Task) -> Knowledge:
+        return jax.eval_shape(self._start, task)
 
 
-def _one_side(contrast: Array, is_positive: Array) -> Array:
-    """The entries of one sign, or all if there are none."""
-    kept = jnp.where(is_positive, contrast > 0, contrast < 0)
-    return jnp.where(kept | ~kept.any(), contrast, 0)
-
-
-def _start_arm(posterior: Posterior, pending: Array, slots: int) -> Array:
-    """Goes round the pending arms, those that the posterior is owed first."""
-    arms, counts = len(pending), posterior.counts
-    if slots > 1:  # the earlier slots have taken their turns
-        pending &= counts == jnp.where(pending, counts, checks.MAX_COUNT).min()
-    order = jnp.arange(arms, dtype=jnp.int32)
-    if posterior.owed is None:
-        return jnp.where(pending, order, arms).min()
-    first = jnp.where(posterior.owed, order, jnp.where(pending, order + arms, 2 * arms)).min()
-    return jnp.where(first < arms, first, first - arms)
+def _absorb(known: Knowledge, slot: Any) -> tuple[Knowledge, None]:
+    return known.told(*slot), None

@@ -1,16 +1,20 @@
-"""What frequentist rules read of a posterior: each arm's own rewards, with no prior."""
+"""For rules that judge each arm by its own rewards, and leave features and priors aside."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax.algorithms.duel import Duel, cannot, require_plain
-from bre_jax.bounds.divergences import DIVERGENCES, Divergence, Gaussian
-from bre_jax.posteriors.conjugate import Moments
+from bre_jax.algorithms.requirements import require_plain
+from bre_jax.algorithms.rule import Look, Rule
+from bre_jax.noise import Shape
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import Kind, initial_posterior
+from bre_jax.problems import assumptions
+from bre_jax.problems.assumptions import Assumption
+from bre_jax.problems.divergences import DIVERGENCES, Divergence, divergence_of
 from bre_jax.problems.model import Model
+from bre_jax.problems.targets import Target
 
 
 class Tally(NamedTuple):
@@ -21,29 +25,54 @@ class Tally(NamedTuple):
     divergence: Divergence
 
 
-def tally(posterior: Posterior) -> Tally:
-    counts = jnp.maximum(posterior.counts, 1).astype(posterior.mean.dtype)
-    if not isinstance(posterior, Moments):
-        return Tally(posterior.mean, counts, Gaussian(False, posterior.noise_variance))
-    means = jnp.where(posterior.counts > 0, posterior.sums / counts, 0.5)
-    return Tally(means, counts, DIVERGENCES[posterior.family](exact=False))
+def tally(look: Look) -> Tally:
+    record, divergence = look.record, divergence_of(look.model)
+    counts = jnp.maximum(record.pulls, 1)
+    if look.model.family in DIVERGENCES:
+        return Tally(jnp.where(record.counts > 0, record.means, 0.5), counts, divergence)
+    return Tally(look.target.centred(record.means, record.remainders), counts, divergence)
 
 
-def hoeffding(name: str, posterior: Posterior) -> Divergence:
-    """The Gaussian divergence that is at most the rewards' own."""
-    if not isinstance(posterior, Moments):
-        return Gaussian(False, posterior.noise_variance)
-    if DIVERGENCES[posterior.family].highest > 1:
-        raise cannot(name, f"{posterior.family} rewards, which have no fixed noise")
-    return Gaussian(False, jnp.asarray(1 / 4, posterior.mean.dtype))
+def on_means(look: Look) -> Target:
+    """The target as it reads a `tally`, whose means are not logits or logarithms."""
+    return look.target.replace(link="identity") if look.model.family in DIVERGENCES else look.target
 
 
-class Empirical(Duel):
-    """A duel that leaves features and priors aside, and first pulls each arm once."""
+def bare_posterior(model: Model, kind: Kind = "auto") -> Posterior:
+    """The start of a belief that takes the arms as independent, with no prior."""
+    return initial_posterior(model.replace(features=None, span=None, prior=None), kind)
 
-    def posterior(self, model: Model, kind: Kind) -> Posterior:
-        require_plain("a method for independent arms", model)
-        return initial_posterior(model.replace(features=None, span=None, prior=None), kind)
 
-    def pending(self, posterior: Posterior) -> Array:
-        return posterior.counts == 0
+def unmeasured(look: Look) -> Array | None:
+    """The arms that a `tally` cannot place. An unpulled rate is put at ½, which will do."""
+    return None if divergence_of(look.model).highest == 1 else look.counts == 0
+
+
+def own_rewards(model: Model) -> list[Assumption]:
+    """What a guarantee from a `tally` rests on."""
+    is_gaussian = model.family not in DIVERGENCES
+    rewards = assumptions.SUB_GAUSSIAN if is_gaussian else assumptions.family(model.family)
+    return [assumptions.INDEPENDENT, rewards]
+
+
+class Empirical(Rule):
+    """A rule that reads only the record's counts and means, and first pulls each arm once."""
+
+    def reads(self, look: Look) -> tuple[str, ...]:
+        return ("record",)
+
+    def belief(self, look: Look, kind: Kind) -> Posterior:
+        return bare_posterior(look.model, kind)
+
+    def noise(self, look: Look, key: Array, shape: Shape) -> None:
+        return None
+
+    def check(self, look: Look) -> None:
+        require_plain("a method for independent arms", look.model)
+        divergence_of(look.model)
+
+    def owed(self, look: Look) -> Array | None:
+        return unmeasured(look)
+
+    def first_pulls(self, look: Look) -> Array:
+        return look.counts == 0

@@ -4,6 +4,7 @@ Every method is pure and has a fixed cost, so it can be jitted and vmapped. None
 """
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -11,7 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
+from bre_jax.errors import InputError
 from bre_jax.parts import Part
+from bre_jax.problems.assumptions import Assumption, of_model
 from bre_jax.problems.problem import Task
 
 MAX_BATCH = 1_000_000
@@ -96,6 +99,18 @@ class Algorithm(Part):
         """
         return self.recommend(task, state, key), jnp.asarray(jnp.nan)
 
+    def figures(self, task: Task, state: Any) -> dict[str, Array]:
+        """Numbers of its own to report for each run, by name, such as how often its leader changed.
+
+        Each is one number. They become `Results.figures`, and columns of `--out` and of sweeps.
+        """
+        return {}
+
+    def reads_squares(self, task: Task) -> bool:
+        """If True, `tell` also gets `squares=`: for each slot, the sum of its rewards' squares
+        about their own mean; or None if no slot can hold two pulls."""
+        return False
+
     def ask(self, task: Task, state: Any, key: Array) -> tuple[Any, Request]:
         """One tick, for those who drive the algorithm themselves."""
         noise = jax.tree.map(lambda block: block[0], self.noise(task, key, 1))
@@ -128,5 +143,30 @@ class Algorithm(Part):
 
     @property
     def guarantee(self) -> str:
-        """What bounds the error rate by δ: "frequentist", "bayesian" or "none"."""
+        """What bounds the error rate by δ: "frequentist", "bayesian" or "none".
+
+        Results carry this label only on a problem where all that the algorithm `assumes` holds.
+        """
         return "none"
+
+    def assumes(self, task: Task) -> Sequence[Assumption | str]:
+        """What the guarantee rests on: by default, that the model is right. The simulator tests
+        that. Phrases of your own are shown, but not tested."""
+        return of_model(task.model)
+
+
+def told_slots(
+    algorithm: Algorithm, task: Task, request: Request, rewards: Any, squares: Any
+) -> Any:
+    """Each slot's arm, count, sum and squares, from `tell`'s arguments. Unused slots get zeros."""
+    if squares is None and algorithm.reads_squares(task) and algorithm.request_size(task)[1] > 1:
+        raise InputError("this algorithm reads the rewards' spread, so tell needs squares= too")
+    dtype, width = jnp.asarray(task.model.noise).dtype, task.model.width
+    shape = (len(request.arms),) if width == 1 else (len(request.arms), width)
+    counts = jnp.asarray(request.counts, jnp.int32)
+    used = jnp.expand_dims(counts > 0, range(1, len(shape)))
+    totals, squares = (
+        None if x is None else jnp.where(used, jnp.asarray(x, dtype).reshape(shape), 0)
+        for x in (rewards, squares)
+    )
+    return jnp.asarray(request.arms, jnp.int32), counts, totals, squares

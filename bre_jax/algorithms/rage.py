@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax.algorithms.duel import require_linear_gaussian, require_top_k
 from bre_jax.algorithms.protocol import Algorithm, Request
+from bre_jax.algorithms.requirements import require_linear_gaussian, require_top_k
 from bre_jax.bounds.design import Design, check_size, pairs_of, start_design
 from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, one_hot, pick, tie_order, tree_where
 from bre_jax.posteriors.gaussian import gaussian_posterior
 from bre_jax.posteriors.posterior import Posterior
+from bre_jax.problems import assumptions
+from bre_jax.problems.assumptions import Assumption
 from bre_jax.problems.problem import Task
 
 _SLACK = 1.1  # the paper's 1 + ε, for what is lost in rounding a design to whole pulls
@@ -52,8 +54,12 @@ class Rage(Algorithm):
     def guarantee(self) -> str:
         return "frequentist"
 
+    def assumes(self, task: Task) -> list[Assumption]:
+        linear = assumptions.of_features(task.model)
+        return [assumptions.INDEPENDENT, assumptions.SUB_GAUSSIAN, *linear]
+
     def check(self, task: Task) -> None:
-        require_top_k("rage", task, most=1)
+        require_top_k("rage", *task, most=1)
         require_linear_gaussian("rage", task.model)
         if self.budget is not None or self.batch != 1:
             option = "batch" if self.budget is None else "budget"

@@ -5,39 +5,37 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bre_jax import noise
-from bre_jax.algorithms.question import Question
+from bre_jax.algorithms.rule import Look
 from bre_jax.numerics import beats
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.links import LINKS
 from bre_jax.problems.problem import Task
-from bre_jax.problems.targets import TopK
 
 _BATCH = 32
 _BATCHES = 32
 
 
-def most_probably_good(question: Question, posterior: Posterior, key: Array) -> Array:
+def most_probably_good(look: Look, key: Array) -> Array:
     """The answer that is ε-good in most of 1,024 posterior draws.
 
     The candidates are the best answers at the posterior mean, which wins ties, and in 32 draws.
     """
-    target = question.target
+    target, posterior = look.target, look.values
 
     def normals(batch: Array | int) -> Array:
         return noise.normal(noise.fold_in(key, batch), (_BATCH, posterior.normals))
 
     draw = jax.vmap(posterior.draw, out_axes=1)
-    best = jax.vmap(lambda values: target.best(values, question.ties))
+    best = jax.vmap(lambda values: target.best(values, look.ties))
     candidates = best(jnp.concatenate([posterior.mean[None], draw(normals(_BATCHES)).T]))
 
     def is_good(values: Array) -> Array:
-        worth = jax.vmap(target.value, (0, None))(candidates, values)
-        return ~beats(target.value(target.best(values), values), worth, question.epsilon)
+        return jax.vmap(target.is_correct, (0, None, None))(candidates, values, look.epsilon)
 
     def tally(draws: Array) -> Array:
-        if isinstance(target, TopK) and target.k == 1:  # the same count, in two thirds of the time
+        if target.is_best_arm:  # the same count, in two thirds of the time
             worth = LINKS[target.link].mean(draws)
-            is_near = ~beats(worth.max(axis=0, keepdims=True), worth, question.epsilon)
+            is_near = ~beats(worth.max(axis=0, keepdims=True), worth, look.epsilon)
             return is_near.sum(axis=1)[candidates[:, 0]]
         return jax.vmap(is_good, 1)(draws).sum(axis=0)
 

@@ -11,22 +11,19 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks, kernels
-from bre_jax.bounds.alternatives import FAR, alternatives
-from bre_jax.bounds.divergences import DIVERGENCES, Bernoulli, Divergence, Gaussian
 from bre_jax.bounds.solvers import Solution, solve, solve_best_arm
 from bre_jax.errors import InputError
 from bre_jax.numerics import FEW, argmax, beats, cast_floats, sound_options, tree_where
+from bre_jax.problems.alternatives import FAR
+from bre_jax.problems.divergences import DIVERGENCES, Bernoulli, Divergence, Gaussian
 from bre_jax.problems.environments import GaussianRewards
 from bre_jax.problems.model import Model
 from bre_jax.problems.problem import About, Problem, Task
-from bre_jax.problems.set_targets import Sets
-from bre_jax.problems.targets import Target, TopK
-from bre_jax.problems.trees import Maximin, Tree
+from bre_jax.problems.targets import Target
 from bre_jax.problems.truth import PriorTruth
 
 MAX_ARMS = 1_000  # unless the best of independent arms is wanted
 MAX_WORK = 2e8  # roughly, in operations for one of Newton's steps: a minute in all
-_NODE_WORK = 1e6  # what takes as long as compiling one node of a tree
 TOLERANCE = 1e-7
 
 # A solver that runs once takes far longer to compile than to run.
@@ -66,6 +63,11 @@ def lower_bound(problem: Problem, delta: Any = 0.05, *, tolerance: Any = TOLERAN
     with jax.enable_x64(True), jax.core.eval_context(), jax.default_device(_host()):
         problem = cast_floats(jax.device_get(problem), jnp.float64)
         bound = _bound_for_one_use()(problem, delta, tolerance)
+    if np.isnan(bound.characteristic_time):
+        raise InputError(
+            "the best answers do not tie, but their gap is so small beside the noise or the other "
+            "means that T* is past the range of float64"
+        )
     return Bound(*(np.asarray(field)[()] for field in bound))
 
 
@@ -86,57 +88,44 @@ def obstacle(problem: Any, most_work: float = MAX_WORK) -> str:
     if not problem.about.model_holds:
         return "a truth that need not follow the features"
     model, target = problem.task
-    if model.family != "gaussian" and (model.span is not None or isinstance(target, Sets)):
-        return f"{model.family} rewards with features, sets or paths"
-    if reason := solver_obstacle(problem.task):
+    if model.family not in ("gaussian", "signed", *DIVERGENCES):
+        return f"{model.family} rewards, which have no divergence"
+    if model.family != "gaussian" and model.span is not None:
+        return f"{model.family} rewards with features"
+    as_drawn = model.replace(family="bernoulli") if model.family == "signed" else model
+    if reason := solver_obstacle(Task(as_drawn, target), exact=True):
         return reason
     if is_best_arm(problem.task):
         return ""
     if model.arms > MAX_ARMS:
         return f"more than {MAX_ARMS:,} arms, unless the best of independent ones is wanted"
-    if _work(model, target) > most_work:
-        cause = "nodes" if isinstance(target, Maximin) else "rival answers or features"
-        return f"{model.arms:,} arms with so many {cause}: it would take too long"
-    return ""
+    work, cause = target.solver_work(model, _grid(model))
+    too_long = f"{model.arms:,} arms with so many {cause}: it would take too long"
+    return too_long if work > most_work else ""
 
 
-def _work(model: Model, target: Target) -> float:
-    """Newton's method takes the derivative of every rival's slopes in each arm's share."""
-    if isinstance(target, Maximin):
-        return 8 * model.arms**2 * _cells(model) + _NODE_WORK * _nodes(target.tree)
-    if isinstance(target, Sets):
-        rivals, each = len(target.sets), model.arms / 16
-    else:
-        rivals = model.items * jax.eval_shape(target.best, np.zeros(model.items)).size
-        each = 16 if model.family == "gaussian" else 128
-    if model.span is not None:
-        each = max(len(model.span.arms) ** 2, 50)
-    return model.arms * max(rivals, model.arms * model.width) * each
-
-
-def _nodes(tree: Tree) -> int:
-    return 0 if isinstance(tree, int) else 1 + sum(map(_nodes, tree))
-
-
-def solver_obstacle(task: Task) -> str:
-    """What keeps the closest alternative from being found exactly, if anything does."""
+def solver_obstacle(task: Task, exact: bool) -> str:
+    """What keeps the closest alternative from being found, if anything does. On independent arms
+    a bound on its cost will do, unless it must be `exact`."""
     model, target = task
     if model.f is not None or (model.span is not None and not model.is_linear_gaussian):
         return f"{model.peculiarity}{' with features' * (model.f is None)}"
-    if reason := _on_means(model, target).without_cover:
+    if model.span is not None:  # the learner's likelihood is then Gaussian
+        model, exact = model.replace(family="gaussian"), True
+    if reason := _on_means(model, target).without_alternatives(model, exact):
         return reason
     if not model.is_plain and model.target_coordinates is None:
         return "a target that depends on directions of theta which no action observes"
-    return "a tree with features" if isinstance(target, Maximin) and model.span is not None else ""
+    return ""
 
 
 def is_best_arm(task: Task) -> bool:
-    return task.model.span is None and isinstance(task.target, TopK) and task.target.k == 1
+    return task.model.span is None and task.target.is_best_arm
 
 
 def _on_means(model: Model, target: Target) -> Target:
     """A rising link of Gaussian means changes no ranking, but it does change sums."""
-    keeps_link = model.is_linear_gaussian and isinstance(target, Sets)
+    keeps_link = model.is_linear_gaussian and not target.goes_by_ranks
     return target if keeps_link else target.replace(link="identity")
 
 
@@ -159,45 +148,40 @@ def _bound_for_one_use() -> Callable[..., Bound]:
 @jax.jit
 def _bound(problem: Problem, delta: Array, tolerance: Array) -> Bound:
     problem = cast_floats(problem, problem.environment.means.dtype)
-    weights, value, least, most = _solution(problem, tolerance)
+    divergence, means, scale = _truth(problem)
+    (weights, value, least, most), is_tied = _solution(problem.task, divergence, means, tolerance)
     is_open = (value > 0) & (value < FAR / 2)
-    time = jnp.where(is_open, 1 / jnp.where(is_open, value, 1), jnp.where(value > 0, 0, jnp.inf))
+    time = scale * (scale / jnp.where(is_open, value, 1))
+    is_lost = ~is_tied & (~(value > 0) | (is_open & jnp.isinf(time)))
+    time = jnp.where(is_open, time, jnp.where(value > 0, 0, jnp.inf))
+    time = jnp.where(is_lost, jnp.nan, time)
     delta = jnp.minimum(delta, 0.5).astype(time.dtype)
     surprise = (1 - 2 * delta) * (jnp.log1p(-delta) - jnp.log(delta))
     gap = jax.lax.stop_gradient(jnp.where(is_open, jnp.maximum(most / least - 1, 0), 0))
     return Bound(time, weights, jnp.where(surprise > 0, time, 0) * surprise, gap)
 
 
-def _solution(problem: Problem, tolerance: Array) -> Solution:
-    model, (divergence, means) = problem.model, _truth(problem)
-    target = _on_means(model, problem.target)
+def _solution(
+    task: Task, divergence: Divergence, means: Array, tolerance: Array
+) -> tuple[Solution, Array]:
+    """The best shares, and whether the best answers tie."""
+    model, target = task.model, _on_means(*task)
     equal = jnp.full(model.arms, 1 / model.arms, means.dtype)
     certain, tied = (Solution(equal, *jnp.full(3, cost, means.dtype)) for cost in (FAR, 0))
     if target.is_trivial(model.items):
-        return certain
-    if is_best_arm(problem.task):
-        return solve_best_arm(divergence, means)
+        return certain, jnp.asarray(False)
     leader = target.best(means)
-    rivals = alternatives(_padded(model), target, divergence, leader, means, cells=_cells(model))
-    if isinstance(target, Maximin):  # the cells allow no better
-        tolerance = jnp.maximum(tolerance, 0.25 / _cells(model) ** 2)
+    if is_best_arm(task):
+        _, theirs, ours = target.challenge(leader, means)
+        return solve_best_arm(divergence, means), ~beats(ours, theirs, 0)
+    rivals = target.alternatives(_padded(model), divergence, leader, means, grid=_grid(model))
     costs = rivals.costs(equal)
     is_certain = costs.min() > FAR / 2  # every rival is a duplicate
-    is_open = ~is_certain & _leads(target, leader, means, argmax(-costs))
-    solution, _ = solve(rivals, equal, costs.min(), jnp.where(is_open, tolerance, jnp.inf))
-    return tree_where(is_open, solution, tree_where(is_certain, certain, tied))
-
-
-def _leads(target: Target, leader: Array, means: Array, closest: Array) -> Array:
-    """Whether the leader beats its `closest` rival by more than round-off."""
-    if isinstance(target, Maximin):
-        _, theirs, ours = target.challenge(leader, means)
-        return beats(ours, theirs, 0)
-    direction = target.cover(leader, means, jnp.zeros_like(means[0])).direction(
-        closest, means.dtype
-    )
-    ours, theirs = ((jnp.maximum(side, 0) * means).sum() for side in (-direction, direction))
-    return beats(ours, theirs, 0)
+    is_open = ~is_certain & target.leads(leader, means, argmax(-costs))
+    tolerance = jnp.where(is_open, jnp.maximum(tolerance, rivals.accuracy), jnp.inf)
+    solution, _ = solve(rivals, equal, costs.min(), tolerance)
+    solution = tree_where(is_open, solution, tree_where(is_certain, certain, tied))
+    return solution, ~is_open & ~is_certain
 
 
 def _padded(model: Model) -> Model:
@@ -211,16 +195,27 @@ def _padded(model: Model) -> Model:
     return model.replace(span=model.span._replace(coordinates=rewards), target_coordinates=seen)
 
 
-def _cells(model: Model) -> int:
-    """Of a tree's levels. The gap is about their inverse square."""
+def _grid(model: Model) -> int:
+    """The points at which a tree's level is tried. The gap is about their inverse square."""
     return int(np.clip(2**20 // model.arms**2, 32, 1024))
 
 
-def _truth(problem: Problem) -> tuple[Divergence, Array]:
+def _truth(problem: Problem) -> tuple[Divergence, Array, Array | float]:
+    """The divergence, the means, and the factor on √T* that undoes a change of their units."""
     family, truth = problem.model.family, problem.environment
     if family == "signed":
-        return Bernoulli(), (1 + truth.means) / 2
+        return Bernoulli(), (1 + truth.means) / 2, 1.0
     if family != "gaussian":
-        return DIVERGENCES[family](), truth.means
+        return DIVERGENCES[family](), truth.means, 1.0
     noise = truth.deviations if isinstance(truth, GaussianRewards) else problem.model.noise
-    return Gaussian(noise_variance=noise**2), problem.values
+    # Squares of very large or small numbers would leave the floats' range.
+    unit = _unit(problem.values) if problem.target.ignores_units else 1.0
+    divergence = Gaussian(noise_variance=(noise / _unit(noise)) ** 2)
+    return divergence, problem.values / unit, _unit(noise) / unit
+
+
+def _unit(values: Array) -> Array:
+    """A power of two near the largest value, so that dividing by it rounds nothing."""
+    largest = jax.lax.stop_gradient(jnp.abs(values).max())
+    exponent = jnp.minimum(jnp.frexp(largest)[1], jnp.finfo(values.dtype).maxexp - 2)
+    return jnp.ldexp(jnp.ones_like(largest), exponent)

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bre_jax.bounds.alternatives import Alternatives
-from bre_jax.bounds.divergences import Divergence, Gaussian
 from bre_jax.implicit import fixed_point
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, beats, one_hot, pick, tree_where
+from bre_jax.problems.alternatives import Alternatives
+from bre_jax.problems.divergences import Divergence, Gaussian
 
 _SECULAR_STEPS = 3
 _BEST_ARM_ROUNDS = 100

@@ -53,7 +53,7 @@ def _entry(function: Callable[..., Any]) -> dict[str, Any]:
 def _option(name: str, default: Any) -> str:
     from bre_jax.algorithms.presets import CHOICES
 
-    if name in CHOICES:
+    if name in CHOICES and not isinstance(default, float):  # a problem's noise is a number
         words = "|".join(sorted(CHOICES[name], key=lambda choice: choice != default))
         return f"[{name}={words}]" if name == "stop" and default is None else f"{name}={words}"
     return f"{name}={'NUMBER' if default is None else default}"

@@ -19,7 +19,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bre_jax.engine.batch import Batch, Common
 from bre_jax.engine.cpu import fusion
 from bre_jax.engine.cpu.pages import turn_pages
-from bre_jax.engine.run import Case, Outcome, Run, Simulator, Status
+from bre_jax.engine.run import Case, Ending, Run, Simulator, Status
 from bre_jax.noise import as_key
 from bre_jax.numerics import precision, sound_options, tree_where
 
@@ -52,7 +52,7 @@ class Lanes:
             row = first_row.eval_shape(batch.common, [x[0] for x in batch.own], np.int32(0))
             self._rows = jax.tree.map(self._blank, row)
 
-    def exchange(self, free: np.ndarray, setups: np.ndarray, numbers: np.ndarray) -> Outcome:
+    def exchange(self, free: np.ndarray, setups: np.ndarray, numbers: np.ndarray) -> Ending:
         """Starts these runs in the `free` rows, and returns what every row held until then."""
         own = [x[setups.ravel()] for x in self._own]
         self._rows, outcomes = self._call(exchange, (), (free.ravel(), own, numbers.ravel()))
@@ -101,11 +101,11 @@ def first_row(common: Common, own: list[Array], number: Array) -> Row:
 
 
 @jax.jit
-def outcome(common: Common, row: Row) -> Outcome:
+def outcome(common: Common, row: Row) -> Ending:
     return common.setup(row.own).simulator.outcome(row.case, row.run)
 
 
-def exchange(common: Common, _: Any, new: Any, rows: Row, *, unrolled: bool) -> tuple[Row, Outcome]:
+def exchange(common: Common, _: Any, new: Any, rows: Row, *, unrolled: bool) -> tuple[Row, Ending]:
     free, own, numbers = new
     fresh = jax.vmap(first_row, (None, 0, 0))(common, own, numbers)
     return jax.vmap(tree_where)(free, fresh, rows), jax.vmap(outcome, (None, 0))(common, rows)

@@ -14,15 +14,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from bre_jax import checks
+from bre_jax.algorithms.presets.frequentist import Oracle
 from bre_jax.algorithms.protocol import Algorithm, Request
-from bre_jax.algorithms.tracking import Oracle
 from bre_jax.errors import InputError
 from bre_jax.noise import as_key, as_threefry, fold_in, seed_words
-from bre_jax.numerics import beats, cast_floats, one_hot, tree_where
+from bre_jax.numerics import cast_floats, one_hot, tree_where
 from bre_jax.problems.problem import Problem, Source, as_source
-from bre_jax.problems.sets import in_order
+from bre_jax.problems.sets import NO_ARM, in_order
 
-STREAM_VERSION = 1  # raise it whenever a given run would return something else
 DEFAULT_MAX_PULLS = 100_000_000
 PAGE = 32  # ticks, for requests of one slot; changing it changes every run's random numbers
 MAX_IDLE_TICKS = 2**24  # an algorithm that neither pulls nor stops for so long is cut off
@@ -52,6 +51,18 @@ class Outcome(NamedTuple):
     answer: Any  # (K,) sorted arm numbers; a smaller set is filled up with -1
     regret: Any  # how far the answer's true value falls short of the best
     correct: Any  # whether that is at most ε
+
+
+class Ending(NamedTuple):
+    """An `Outcome`, and the algorithm's own `figures` by name."""
+
+    status: Any
+    pulls: Any
+    arm_pulls: Any
+    answer: Any
+    regret: Any
+    correct: Any
+    figures: dict[str, Any]
 
 
 class Run(NamedTuple):
@@ -111,25 +122,26 @@ class Simulator(NamedTuple):
         leader, evidence = self.algorithm.standing(self.problem(case).task, run.state, key)
         return in_order(leader), evidence
 
-    def outcome(self, case: Case, run: Run) -> Outcome:
+    def outcome(self, case: Case, run: Run) -> Ending:
         problem = self.problem(case)
         target, means = problem.target, problem.values
         key = jax.random.fold_in(case.key, _ANSWER)
         answer = self.algorithm.recommend(problem.task, run.state, key)
-        best = in_order(target.best(means))
-        if jnp.size(answer) != len(best):
-            raise InputError(f"the answer must name {len(best)} arms, not {jnp.size(answer)}")
-        answer = in_order(answer)
-        ideal, achieved = target.value(best, means), target.value(answer, means)
+        size = jax.eval_shape(target.best, means).size
+        spare = size - jnp.size(answer)
+        if spare < 0 or (spare and not target.sizes_vary):
+            raise InputError(f"the answer must name {size} arms, not {jnp.size(answer)}")
+        answer = jnp.pad(in_order(answer), (0, spare), constant_values=NO_ARM)
+        epsilon = cast_floats(self.algorithm.epsilon, means.dtype)
         failed = (run.status == Status.FAILED.value) | ~target.admits(answer, len(means))
-        return Outcome(
+        return Ending(
             status=jnp.where(failed, Status.FAILED.value, run.status),
             pulls=run.pulls,
             arm_pulls=run.arm_pulls,
             answer=jnp.where(failed, -1, answer),
-            regret=jnp.where(failed, jnp.nan, jnp.maximum(ideal - achieved, 0)),
-            correct=~failed
-            & ~beats(ideal, achieved, cast_floats(self.algorithm.epsilon, means.dtype)),
+            regret=jnp.where(failed, jnp.nan, target.regret(answer, means)),
+            correct=~failed & target.is_correct(answer, means, epsilon),
+            figures=_checked_figures(self.algorithm.figures(problem.task, run.state)),
         )
 
     def noise(self, case: Case, page: Array) -> Any:
@@ -142,7 +154,7 @@ class Simulator(NamedTuple):
         )
         return (
             self.algorithm.noise(problem.task, ours, ticks),
-            problem.noise(theirs, ticks, slots, most),
+            problem.noise(theirs, ticks, slots, most, self.algorithm.reads_squares(problem.task)),
         )
 
     def tick(self, case: Case, run: Run, noise: Any) -> Run:
@@ -161,8 +173,7 @@ class Simulator(NamedTuple):
         wanted = (request.counts > 0) & going
         left = jnp.where(going, self.max_pulls - run.pulls, 0)
         request = request.within(left)
-        rewards = problem.pull(request.arms, request.counts, noise[1], most)
-        told = self.algorithm.tell(task, state, request, rewards)
+        told, rewards = answer_request(problem, self.algorithm, state, request, noise[1])
         if not self.algorithm.ignores_empty_requests:
             told = tree_where((request.counts > 0).any(), told, state)
 
@@ -187,6 +198,25 @@ class Simulator(NamedTuple):
         status = jnp.where(stalled, Status.CUT_OFF.value, run.status)
         status = jnp.where(self.algorithm.is_finite(run.state), status, Status.FAILED.value)
         return run._replace(status=status, page=run.page + turned.astype(jnp.int32), idle=idle)
+
+
+def answer_request(
+    problem: Problem, algorithm: Any, state: Any, request: Request, randomness: Any
+) -> tuple[Any, Array]:
+    """Makes the request's pulls. Returns the state once it is told of them, and their sums."""
+    pulls = request.arms, request.counts, randomness, algorithm.request_size(problem.task)[1]
+    rewards = problem.pull(*pulls)
+    more = {"squares": problem.squares(*pulls)} if algorithm.reads_squares(problem.task) else {}
+    return algorithm.tell(problem.task, state, request, rewards, **more), rewards
+
+
+def _checked_figures(figures: Any) -> dict[str, Array]:
+    if not isinstance(figures, dict):
+        raise InputError(f"figures must return a dict, not {type(figures).__name__}")
+    for name, value in figures.items():
+        if not (isinstance(name, str) and name.isidentifier()) or jnp.ndim(value):
+            raise InputError(f"a figure must be one number with a plain name, unlike {name!r:.60}")
+    return {name: jnp.asarray(value) for name, value in figures.items()}
 
 
 def _tally(request: Request, arms: int) -> Array:
@@ -232,4 +262,4 @@ def _run_one(simulator: Simulator, key: Array) -> Outcome:
         lambda run: simulator.turn_page(case, run),
         simulator.start(case),
     )
-    return simulator.outcome(case, run)
+    return Outcome(*simulator.outcome(case, run)[:-1])

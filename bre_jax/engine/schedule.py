@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from bre_jax.engine.lanes import EMPTY, Lanes
-from bre_jax.engine.run import Outcome, Status
+from bre_jax.engine.run import Ending, Status
 from bre_jax.engine.sizing import in_whole_vectors
 
 _BLOCK_SECONDS = 0.1  # between looks at the lanes, at most; also how soon Ctrl-C is heard
@@ -28,7 +28,7 @@ class Block(NamedTuple):
 
     setups: np.ndarray  # of the runs that ended
     numbers: np.ndarray  # of the same
-    outcomes: Outcome | None  # a row for each of them
+    outcomes: Ending | None  # a row for each of them
     pulls_under_way: np.ndarray  # of each run that goes on
     useful_pages: np.ndarray  # turned by runs under way, for each setup
     all_pages: int  # turned by lanes, busy or not
@@ -60,7 +60,7 @@ def blocks(lanes: Lanes, width: int, queue: Queue) -> Iterator[Block]:
     So a long run is under way early, and does not hold up the end with the other lanes idle.
     """
 
-    def refill(free: np.ndarray) -> Outcome:
+    def refill(free: np.ndarray) -> Ending:
         setups, numbers = lanes.setups.copy(), lanes.numbers.copy()
         # Across the devices first, so that the last runs are spread evenly.
         setups.T[free.T], numbers.T[free.T] = queue.take(free.sum())

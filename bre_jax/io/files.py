@@ -11,15 +11,27 @@ from typing import Any, BinaryIO
 from bre_jax.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+MAX_NESTING = 128  # of a TOML file, which leaves room for the deepest game tree
+
+_TOO_DEEP = f"its lists or tables are nested more than {MAX_NESTING} deep"
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        keys = tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:  # TOML's own, or a number with thousands of digits
         raise InputError(str(error)) from None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    level: list[Any] = [keys]
+    for _ in range(MAX_NESTING):  # dotted keys nest without the parser's noticing
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in inner for value in values if isinstance(value, dict | list)]
+    if level:
+        raise InputError(_TOO_DEEP)
+    return keys
 
 
 @contextlib.contextmanager

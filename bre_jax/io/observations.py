@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from bre_jax import checks
+from bre_jax.algorithms.adviser import MAX_ARMS
 from bre_jax.errors import InputError
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
 from bre_jax.io.options import TABLE
 from bre_jax.io.table_options import TableOptions, blaming_group, matches, table_groups
 from bre_jax.io.tables import Table, labels, read_table, refuse
-from bre_jax.live.experiment import MAX_ARMS, Experiment
+from bre_jax.live.experiment import Experiment
 from bre_jax.problems.problem import About
 
 _GOAL = ("k", "delta", "epsilon", "seed")

@@ -26,6 +26,7 @@ GOAL: Options = {
     "epsilon": {"type": float, "help": "an answer this close to the best is correct (0)"},
     "budget": {"type": parse_value, "metavar": "N", "help": "make exactly N pulls instead"},
     "batch": {"type": parse_value, "metavar": "N", "help": "pulls between updates (1)"},
+    "threshold": {"choices": ["proven", "heuristic"], "help": "of a frequentist rule (proven)"},
 }
 TARGET: Options = {"k": {"type": parse_value, "help": "find the best K arms"}}
 TABLE: Options = {

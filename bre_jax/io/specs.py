@@ -31,7 +31,9 @@ def load_algorithm(spec: str, **settings: Any) -> Algorithm:
         strictness = later.pop("strictness", None)
         if callable(found) and not isinstance(found, Algorithm):
             # A setting that the function does not name is applied to what it returns.
-            named = inspect.signature(found).parameters
+            parameters = inspect.signature(found).parameters
+            takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+            named = [*parameters, *["threshold"] * takes_any]
             arguments = {k: v for k, v in later.items() if k in named or k not in GOAL}
             later = {key: later[key] for key in later.keys() - arguments}
             found = _call_with(found, arguments)
@@ -82,6 +84,11 @@ def load_problem(spec: str | Path, k: int | None = None, **table: Any) -> Any:
         elif given:
             raise InputError("this problem takes no options")
         return _finish(as_source(found), spec, k)
+
+
+def own_options(spec: str) -> dict[str, Any]:
+    """The options that an algorithm's spec sets itself, whatever the flags say."""
+    return _resolve(spec, "algorithm", ALGORITHMS)[1]
 
 
 def users_module(spec: str) -> str | None:

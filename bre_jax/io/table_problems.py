@@ -74,6 +74,7 @@ def _from_votes(table: Table, options: TableOptions, arms: Arms) -> tuple[Proble
     counts = votes.groupby(arms.of_rows).sum().to_numpy()
     rewards = [-worth if options.minimize else worth] * len(counts)
     problem = resampled_problem(rewards, options.noise, counts=list(counts))
+    problem = problem.replace(model=problem.model.replace(failure=None))  # as `next` reads votes
     return problem, f"votes are resampled; {_noise_note(problem)}", ""
 
 
@@ -89,6 +90,9 @@ def _from_rewards(table: Table, options: TableOptions, arms: Arms) -> tuple[Prob
 
     own = [group.to_numpy() for _, group in by_arm]
     problem = resampled_problem(own, options.noise, features=features)
+    if options.minimize and options.noise is None:  # 0s and 1s have become 0s and -1s
+        failure = -1.0 if np.isin(rewards, [-1, 0]).all() else None
+        problem = problem.replace(model=problem.model.replace(failure=failure))
     return problem, f"rewards are resampled; {_noise_note(problem)}", flaw
 
 
@@ -101,8 +105,8 @@ def _fitted(
         raise InputError("the fit is exact, so the noise cannot be estimated: give --noise")
     deviation = noise if deviation is None else deviation
     problem = linear_problem(features, fit.theta, deviation)
-    if noise is not None:
-        problem = problem.replace(model=linear_problem(features, fit.theta, noise).model)
+    model = linear_problem(features, fit.theta, deviation if noise is None else noise).model
+    problem = problem.replace(model=model.replace(noise_is_given=noise is not None))
     note = f"linear fit of rank {fit.rank} with R² {fit.explained:.3f}"
     return problem, f"{note}, simulated with noise {deviation:.4g}; {_noise_note(problem)}"
 

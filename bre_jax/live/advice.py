@@ -4,13 +4,17 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bre_jax.live.adviser import Adviser, Look
-from bre_jax.live.record import Record
+from bre_jax.algorithms.adviser import Adviser
+from bre_jax.algorithms.estimates import Noise
+from bre_jax.algorithms.misfit import Fit
+from bre_jax.algorithms.record import Record
+from bre_jax.algorithms.stopping.rule import Verdict
 from bre_jax.live.wording import format_advice
+from bre_jax.problems.assumptions import Label
 from bre_jax.problems.families import means_of
 from bre_jax.problems.problem import About, Task
 from bre_jax.simulation.results import clopper_pearson
@@ -19,6 +23,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DRAWS, _MOST_NUMBERS = 40_000, 2 * 10**7
+
+
+class Findings(NamedTuple):
+    """What the stopping rule made of a record. `mean` and `root` are its posterior's."""
+
+    verdict: Verdict
+    mean: Any
+    root: Any
+    unknown: Any  # (N,) the arms of which nothing is known
+    waiting: Any  # (N,) those of which too little is
+    noise: Noise | None  # None if it is known
+    fit: Fit | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -36,34 +52,37 @@ class Advice:
     _about: About
     _signed: Callable[[Any], Any]
     _record: Record
-    _look: Look
+    _found: Findings
+    _label: Label
 
     @property
     def stop(self) -> bool:
         """Whether the evidence for `recommend` is enough. It never is under a poor fit."""
-        return bool(self._look.standing.stop) and self._about.model_holds
+        return bool(self._found.verdict.stop)
 
     @property
     def recommend(self) -> list[Any]:
         """The names of the K arms that lead, or none until so many have been measured."""
-        leader = np.sort(self._look.standing.leader)
-        return [] if self._look.unknown[leader].any() else [self._names[arm] for arm in leader]
+        leader = np.sort(self._found.verdict.leader)
+        return [] if self._found.unknown[leader].any() else [self._names[arm] for arm in leader]
 
     @property
     def guarantee(self) -> str:
         """Why a stop is wrong in under δ of experiments: "frequentist", which is proven;
         "measured", in simulations; or "none", where the model fits poorly."""
-        if not self._about.model_holds:
-            return "none"
-        is_proven = self._look.noise is None and self._task.model.family != "logistic"
-        return "frequentist" if is_proven else "measured"
+        return self._label.guarantee
+
+    @property
+    def assumes(self) -> list[str]:
+        """What that guarantee rests on, as plain phrases. Only you can know if they hold."""
+        return list(self._label.assumes)
 
     @functools.cached_property
     def probability_good(self) -> float | None:
         """The posterior probability that `recommend` is ε-good. It is no reason to stop."""
         if not self.recommend:
             return None
-        leader, worlds = self._look.standing.leader, self._worlds()
+        leader, worlds = self._found.verdict.leader, self._worlds()
         best = np.partition(worlds, -len(leader), axis=1)[:, -len(leader) :].sum(axis=1)
         slack = self._adviser.epsilon + len(leader) * np.abs(np.spacing(best))
         return float((best - worlds[:, leader].sum(axis=1) <= slack).mean())
@@ -71,7 +90,7 @@ class Advice:
     @functools.cached_property
     def arms(self) -> list[dict[str, Any]]:
         """For each arm: its name, pulls done and pending, estimate and 95% interval, or None."""
-        columns = self._names, self._record.counts, self._record.pending, *self._estimates()
+        columns = self._names, self._record.counts, self._record.under_way, *self._estimates()
         return [
             {
                 "arm": name,
@@ -92,9 +111,11 @@ class Advice:
             "epsilon": self._adviser.epsilon,
             "stop": self.stop,
             "guarantee": self.guarantee,
-            "evidence": float(self._look.standing.evidence),
-            "threshold": float(self._look.standing.threshold),
-            "waiting_for": self._waiting_for(),
+            "assumes": self.assumes,
+            "unmet": list(self._label.unmet),
+            "evidence": float(self._found.verdict.evidence),
+            "threshold": float(self._found.verdict.threshold),
+            "waiting_for": [self._names[arm] for arm in np.flatnonzero(self._found.waiting)],
             "recommend": self.recommend,
             "probability_good": self.probability_good,
             "allocation": {name: self.allocation[name] for name in self._names},
@@ -110,18 +131,11 @@ class Advice:
     def __repr__(self) -> str:
         return format_advice(self.summary())
 
-    def _waiting_for(self) -> list[Any]:
-        """The arms that must be measured, or measured again, before there can be any evidence."""
-        needed = self._look.unknown
-        if self._look.noise is not None and self._task.model.span is None:
-            needed = self._record.counts < 2
-        return [self._names[arm] for arm in np.flatnonzero(needed)]
-
     def _estimates(self) -> list[np.ndarray]:
         """Each arm's, and the two ends of its interval."""
         from scipy import special
 
-        (_, mean, root, unknown, noise), family = self._look, self._task.model.family
+        (_, mean, root, unknown, _, noise, _), family = self._found, self._task.model.family
         if family == "bernoulli":
             ends = map(clopper_pearson, self._successes(), self._record.counts)
             found = np.array([self._record.means, *np.transpose(list(ends))])
@@ -134,7 +148,7 @@ class Advice:
 
     def _worlds(self) -> np.ndarray:
         """Draws of the arms' means. An estimated noise makes them Student's."""
-        (_, mean, root, _, noise), family = self._look, self._task.model.family
+        (_, mean, root, _, _, noise, _), family = self._found, self._task.model.family
         random, draws = np.random.default_rng(0), min(_DRAWS, _MOST_NUMBERS // len(mean))
         if family == "bernoulli":
             wins = self._successes()

@@ -9,20 +9,21 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks, kernels
+from bre_jax.algorithms.adviser import MAX_ARMS, Adviser, AdviserState
 from bre_jax.algorithms.protocol import MAX_BATCH
+from bre_jax.algorithms.record import Record
+from bre_jax.algorithms.stopping.live_glrt import waiting_for
 from bre_jax.errors import InputError
 from bre_jax.fits import misfit
-from bre_jax.live.advice import Advice
-from bre_jax.live.adviser import Adviser
-from bre_jax.live.record import Record
-from bre_jax.noise import as_key, seed_words
+from bre_jax.live.advice import Advice, Findings
+from bre_jax.noise import seed_words
 from bre_jax.numerics import cast_floats, outermost_jit, precision
+from bre_jax.problems.assumptions import FEATURES, label
 from bre_jax.problems.families import FAMILIES
 from bre_jax.problems.model import make_model
 from bre_jax.problems.problem import About, Task
 from bre_jax.problems.targets import TopK
 
-MAX_ARMS = 10_000
 MAX_REWARD = 1e100  # so that no square overflows
 
 
@@ -71,13 +72,14 @@ class Experiment:
             raise InputError("an experiment takes one delta and one epsilon")
         kernels.make_room()
         self._task = _task(self.arms, family, features, noise, k)
-        self._adviser = Adviser(self._is_binary or noise is not None, delta=delta, epsilon=epsilon)
+        self._adviser = Adviser(delta=delta, epsilon=epsilon, batch=MAX_BATCH)
         self._seed = seed_words(seed)
         with precision("float64"):  # flat and on the device, which makes a look far quicker
             fixed = cast_floats((self._adviser, self._task), np.float64)
+            self._assumptions = self._adviser.assumes(self._task)
         self._leaves, self._structure = jax.tree.flatten(fixed)
-        zeros = np.zeros(len(arms))
-        self._record = Record(zeros.astype(np.int32), zeros, zeros, zeros.astype(np.int32))
+        zeros, counts = np.zeros(len(arms)), np.zeros(len(arms), np.int32)
+        self._record = Record(counts, zeros, zeros, under_way=counts)
 
     def tell(self, arm: Any, rewards: Any, times: Any = 1) -> None:
         """Records a reward of an arm, or a list of them. As many of its pulls under way end.
@@ -97,7 +99,7 @@ class Experiment:
         if total := self._with_room(counts.sum()):
             seen = rewards[counts > 0]  # the clip leaves equal rewards no spread at all
             mean = (counts @ rewards / total).clip(seen.min(), seen.max())
-            ended = min(total, self._record.pending[number])
+            ended = min(total, self._record.under_way[number])
             self._add(number, total, mean, counts @ (rewards - mean) ** 2, -ended)
 
     def begin(self, arm: Any, pulls: int = 1) -> None:
@@ -107,7 +109,7 @@ class Experiment:
     def cancel(self, arm: Any, pulls: int = 1) -> None:
         """Ends pulls under way that will give no reward, such as a spoilt sample."""
         number = self._number(arm)
-        pending = int(self._record.pending[number])
+        pending = int(self._record.under_way[number])
         if checks.count("pulls", pulls, 0) > pending:
             raise InputError(f"cannot cancel {pulls} of arm {arm!r}, which has {pending} under way")
         self._add(number, 0, 0, 0, -int(pulls))
@@ -121,22 +123,24 @@ class Experiment:
         with precision("float64"):
             given = self._structure, self._leaves, self._record, self._seed, np.int32(batch)
             found = outermost_jit(_look, 0)(*given)
-        counts, look = jax.tree.map(np.asarray, found)
+        counts, findings = jax.tree.map(np.asarray, found)
         allocation = {self.arms[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
-        before, self._flaw = self._flaw, self._misfit()
+        before, self._flaw = self._flaw, self._misfit(findings)
         misfit.warn(self.about.group, "" if before else self._flaw)
-        about = self.about._replace(model_holds=not self._flaw)
-        setting = self.arms, self._task, self._adviser, about, self._signed
-        return Advice(collections.Counter(allocation), *setting, self._record, look)
+        promise = label(
+            self._adviser.guarantee,
+            self._assumptions,
+            lambda x: x is not FEATURES or not self._flaw,
+        )
+        setting = self.arms, self._task, self._adviser, self.about, self._signed
+        return Advice(collections.Counter(allocation), *setting, self._record, findings, promise)
 
-    def _misfit(self) -> str:
-        model, (counts, means, squares, _) = self._task.model, self._record
-        if model.features is None:
+    def _misfit(self, findings: Findings) -> str:
+        if findings.fit is None:
             return ""
-        if self._is_binary:
-            return misfit.logistic(np.asarray(model.features), means, counts)
-        noise = model.noise if self._adviser.knows_noise else None
-        return misfit.linear(np.asarray(model.features), counts, means, squares, noise)
+        tried = self._record.counts > 0
+        means = findings.mean[tried], self._record.means[tried]
+        return misfit.flaw(self._task.model.family, findings.fit, *means)
 
     def _signed(self, values: Any) -> Any:
         """From the user's rewards to those that are maximised, and back."""
@@ -148,16 +152,19 @@ class Experiment:
         return self._numbers[arm]
 
     def _with_room(self, pulls: float) -> int:
-        before = int(self._record.counts.sum() + self._record.pending.sum())
+        before = int(self._record.counts.sum() + self._record.under_way.sum())
         checks.count("the number of pulls in all", before + pulls, least=0)
         return int(pulls)
 
-    def _add(self, number: int, *entries: Any) -> None:
-        own = Record(*(column[number] for column in self._record))
-        self._record = Record(*(column.copy() for column in self._record))
-        sums = own.plus(Record(*map(np.asarray, entries)))
-        for column, entry in zip(self._record, sums, strict=True):
+    def _add(self, number: int, count: int, mean: float, squares: float, begun: int) -> None:
+        def put(column: np.ndarray, entry: Any) -> np.ndarray:
+            column = column.copy()  # earlier advice still holds the old one
             column[number] = entry
+            return column
+
+        own = jax.tree.map(lambda column: column[number], self._record)
+        own = own.plus(np.int32(count), mean, squares)._replace(under_way=own.under_way + begun)
+        self._record = jax.tree.map(put, self._record, own)
 
 
 def _task(names: tuple[Any, ...], family: str, features: Any, noise: Any, k: int) -> Task:
@@ -176,10 +183,19 @@ def _task(names: tuple[Any, ...], family: str, features: Any, noise: Any, k: int
             )
         family = "logistic" if family == "bernoulli" else family
     model = make_model(arms, float, noise=noise, features=features, family=family)
-    return Task(model.replace(layers=None), TopK(k, link=FAMILIES[family].link))
+    model = model.replace(layers=None, noise_is_given=noise is not None or family != "gaussian")
+    return Task(model, TopK(k, link=FAMILIES[family].link))
 
 
 def _look(structure: Any, leaves: list[Array], record: Record, seed: Array, batch: Array) -> Any:
     adviser, task = jax.tree.unflatten(structure, leaves)
-    key = jax.random.fold_in(as_key(seed), record.counts.sum() + record.pending.sum())
-    return adviser.replace(batch=batch).plan(task, record, key), adviser.look(task, record)
+    plan = adviser.advise(task, AdviserState(record, seed), batch)
+    found, counts = (
+        plan.states.stopping,
+        jax.ops.segment_sum(plan.counts, plan.arms, task.model.arms),
+    )
+    waiting = waiting_for(task.model, record, found)
+    mean, root = found.posterior.mean, found.posterior.root
+    return counts, Findings(
+        plan.verdict, mean, root, found.unknown, waiting, found.noise, found.fit
+    )

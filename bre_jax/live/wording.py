@@ -53,7 +53,10 @@ def format_advice(summary: dict[str, Any]) -> str:
     lines += ["", *aligned(rows)]
     if rest := len(summary["arms"]) - len(arms):
         lines.append(f"The other {rest:,} arms get no pulls; --json lists them.")
-    return "\n".join([*lines, "", _GUARANTEES[summary["guarantee"]].format(**summary)])
+    lines += ["", _GUARANTEES[summary["guarantee"]].format(**summary)]
+    if summary["guarantee"] != "none":
+        lines.append(f"That assumes: {'; '.join(summary['assumes'])}.")
+    return "\n".join(lines)
 
 
 def shown_arms(summary: dict[str, Any], most: int | None = None) -> list[dict[str, Any]]:

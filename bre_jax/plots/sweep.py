@@ -14,6 +14,7 @@ from scipy import special
 from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.plots.style import label, new_figure, style_of, tidy
+from bre_jax.simulation.table import LEFT
 from bre_jax.sweeps.parts import LABELS
 from bre_jax.sweeps.selection import varying
 from bre_jax.text import spell
@@ -28,6 +29,7 @@ Cells = Sequence[dict[str, Any]]
 
 
 def draw(cells: Cells, against: str | None) -> Figure:
+    cells = [x if x["in_grid"] else x | {"algorithm": f"{x['algorithm']} {LEFT}"} for x in cells]
     # An option that differs only from one problem to the next is a part of the problem.
     within = {key for own in _grouped(cells, ["problem"]) for key in varying(own)}
     swept = [key for key in varying(cells) if key in {"problem", *within} - {"algorithm"}]

@@ -71,6 +71,10 @@ class Moments(Independent):
         blank = cls(zeros, zeros, zeros, counts, owed, zeros[0], {}, zeros, model.family)
         return blank._compensated("sums")._with_moments()
 
+    @property
+    def likelihood(self) -> str:
+        return self.family
+
     def expected(self, arm: Array) -> Array:
         return means_of(self.family, pick(self.mean, arm))
 
@@ -96,6 +100,10 @@ class Beta(Moments):
     """The exact posterior of Bernoulli arms. Only its draws differ from the Gaussian's."""
 
     is_gaussian = False
+
+    @property
+    def is_exact(self) -> bool:
+        return True
 
     @property
     def normals(self) -> int:

@@ -124,6 +124,14 @@ class Fitted(Linear):
         return blank._compensated("sums")._moved_to(centre, axes)
 
     @property
+    def likelihood(self) -> str:
+        return "gaussian" if self.frame.family.link == "identity" else self.frame.family_name
+
+    @property
+    def is_exact(self) -> bool:
+        return self.frame.is_linear_gaussian and self.fit.optimizer is None
+
+    @property
     def settled(self) -> Array:
         return ~self._moves_by(SETTLED)
 
@@ -155,8 +163,6 @@ class Fitted(Linear):
         )
 
     def project(self, contrast: Array) -> Array:
-        if self.frame.reads_theta:  # for a user's g, the duel has measured this already
-            return contrast
         if self.frame.target is None:
             return super().project(contrast)
         return times(self.axes, times(self.frame.target.matrix, contrast))

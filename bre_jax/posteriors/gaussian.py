@@ -20,6 +20,10 @@ from bre_jax.problems.span import Span
 class Gaussian(Posterior):
     """The update that independent and linear arms share."""
 
+    @property
+    def is_exact(self) -> bool:
+        return True
+
     def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
         dtype = self.mean.dtype
         pulled = one_hot(arm, len(self.mean))
@@ -59,10 +63,10 @@ class IndependentGaussian(Gaussian, Independent):
 
     def told_all(self, sums: Array, counts: Array) -> Self:
         """With a prior, the counts may be fractions."""
-        if self.owed is not None:
-            return super().told_all(sums, counts)
         told = self._counted(True, counts)
         before, after = (self.strength + x.counts.astype(sums.dtype) for x in (self, told))
+        if self.owed is not None:  # an arm's first reward takes the place of its 0
+            before, after = jnp.maximum(before, 1), jnp.maximum(after, 1)
         surprise = sums - counts.astype(sums.dtype) * self.mean
         told = told._plus(mean=surprise / after, information=jnp.log(after / before).sum())
         return told.replace(root=jnp.sqrt(self.noise_variance / after))

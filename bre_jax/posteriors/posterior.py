@@ -10,9 +10,10 @@ from jax.typing import ArrayLike
 
 from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.numerics import pick
+from bre_jax.numerics import compensated_add, pick
 from bre_jax.parts import Part, static
 from bre_jax.problems.covers import Cover
+from bre_jax.problems.families import check_sums
 from bre_jax.problems.model import Model
 from bre_jax.problems.targets import Target
 
@@ -52,8 +53,15 @@ class Posterior(Part):
             )
         arm = checks.count("arm", arm, least=0, most=len(self.counts) - 1)
         count = checks.count("count", count, least=0)
+        self._check_reward(reward, count)
         reward = jnp.asarray(reward, self.mean.dtype)
         return self._absorb(jnp.asarray(arm, jnp.int32), reward, jnp.asarray(count, jnp.int32))
+
+    def _check_reward(self, reward: Any, count: Any) -> None:
+        if not checks.is_traced(reward, count):
+            check_sums(
+                "reward", self.likelihood, checks.real_array("reward", reward, [0, 1]), count
+            )
 
     def told_all(self, sums: Array, counts: Array) -> Self:
         """The same for `counts` (N,) pulls of every arm, whose rewards have these `sums` (P,)."""
@@ -62,6 +70,16 @@ class Posterior(Part):
             return posterior._absorb(*row), None
 
         return lax.scan(absorb, self, (jnp.arange(len(counts), dtype=jnp.int32), sums, counts))[0]
+
+    @property
+    def likelihood(self) -> str:
+        """The family that the rewards are taken to be of."""
+        return "gaussian"
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its draws are the true posterior's, given the prior and the likelihood."""
+        return False
 
     @property
     def settled(self) -> Array | None:
@@ -109,10 +127,9 @@ class Posterior(Part):
         """Adds to fields. With Kahan's remainders, even the smallest steps add up."""
         totals, remainders = {}, dict(self.remainders)
         for name, step in steps.items():
-            step = step + remainders[name] if name in remainders else step
-            totals[name] = getattr(self, name) + step
-            if name in remainders:
-                remainders[name] = step - (totals[name] - getattr(self, name))
+            totals[name], rest = compensated_add(getattr(self, name), remainders.get(name), step)
+            if rest is not None:
+                remainders[name] = rest
         return self.replace(**totals, remainders=remainders)
 
     def _compensated(self, *names: str) -> Self:

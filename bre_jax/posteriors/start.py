@@ -54,6 +54,11 @@ def initial_posterior(model: Model, posterior: Kind = "auto") -> Posterior:
     return Fitted.start(model, _LAPLACE if posterior == "laplace" else Variational())
 
 
+def is_of_kind(posterior: Posterior | None, kind: Kind) -> bool:
+    """Whether a rule's posterior honours the `kind` that a user asked for."""
+    return kind in ("auto", "gaussian") or isinstance(posterior, Beta if kind == "beta" else Fitted)
+
+
 def exact_posterior(model: Model) -> Posterior:
     """Of a linear Gaussian model."""
     return gaussian_posterior(model) if model.is_plain else Fitted.start(model, _LAPLACE)

@@ -143,14 +143,17 @@ def resampled_problem(
     weights = _record_counts(rewards, counts)
     pairs = list(zip(rewards, weights, strict=True))
     means = np.array([np.average(row, weights=seen) for row, seen in pairs], float)
+    described: dict[str, Any] = {"noise_is_given": noise is not None}
     if noise is None:
+        if all(np.isin(row[seen > 0], [0, 1]).all() for row, seen in pairs):
+            described["failure"] = 0.0
         if all(np.ptp(row[seen > 0]) == 0 for row, seen in pairs):
             raise InputError("no arm's rewards vary, so the noise cannot be estimated: give noise")
         noise = max(np.cov(row, fweights=seen, ddof=0) for row, seen in pairs) ** 0.5
     if features is not None:
         features = checks.real_array("features", features, ndim=[2]).astype(float)
     arms = len(means if features is None else features)
-    model = make_model(arms, float, noise=noise, features=features, prior=prior)
+    model = make_model(arms, float, noise=noise, features=features, prior=prior, **described)
 
     environment = ResampledRewards.of(means, rewards, weights)
     return Problem(model, TopK(k), environment, About(model_holds=features is None))

@@ -4,6 +4,8 @@ Half-space h is `direction(h) @ means > margin`, where the margin is shared or o
 BRE's skip samples from them, and LinGapE bounds each of them.
 """
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -14,6 +16,8 @@ from bre_jax.problems.links import LINKS
 
 class Cover(Part):
     """H half-spaces over N arms, of which only those marked in `valid` (H,) count."""
+
+    compares_pairs: ClassVar[bool] = False  # whether each half-space has just two arms in it
 
     valid: Array
     margin: Array
@@ -37,6 +41,8 @@ class Cover(Part):
 
 class Swaps(Cover):
     """Half-space i·N + j says that arm j beats the leader's member i."""
+
+    compares_pairs = True
 
     members: Array  # (K,)
 

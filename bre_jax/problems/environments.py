@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from bre_jax import noise
+from bre_jax.noise import Shape
 from bre_jax.numerics import pick
 from bre_jax.parts import Part
 
@@ -23,7 +24,7 @@ class Environment(Part):
     remainders: Any = None  # (N,) what float32 cannot hold of the means
     values: Any = None  # what the target reads, if that is not the means
 
-    def noise(self, key: Array, shape: noise.Shape, most: int) -> Any:
+    def noise(self, key: Array, shape: Shape, most: int) -> Any:
         """Randomness for slots of this shape, each of at most `most` pulls."""
         return noise.uniform(key, (*shape, most), self.means.dtype)
 
@@ -31,6 +32,26 @@ class Environment(Part):
         """The sum (S,) of each slot's rewards."""
         wanted = jnp.arange(most, dtype=jnp.int32)[None] < counts[:, None]
         return jnp.where(wanted, self.quantile(arms[:, None], randomness), 0).sum(axis=1)
+
+    def spread_noise(self, key: Array, shape: Shape, most: int) -> Any:
+        """What `squares` needs beyond the randomness of the sums."""
+        return None
+
+    def squares(self, arms: Array, counts: Array, randomness: Any, spread: Any, most: int) -> Array:
+        """The sum (S,) of the squares of those same rewards, about each slot's mean."""
+        wanted = jnp.arange(most, dtype=jnp.int32)[None] < counts[:, None]
+        rewards = self.quantile(arms[:, None], randomness)
+        rewards = jnp.where(wanted, rewards - rewards[:, :1], 0)  # equal ones have no spread at all
+        means = rewards.sum(axis=1) / jnp.maximum(counts, 1).astype(rewards.dtype)
+        return jnp.where(wanted, (rewards - means[:, None]) ** 2, 0).sum(axis=1)
+
+    def sub_gaussian(self) -> Any:
+        """A σ, or one (N,) for each arm, at which the rewards are proven to be sub-Gaussian."""
+        return math.inf
+
+    def follows(self, family: str) -> bool:
+        """Whether the rewards are of this family."""
+        return type(self) is REWARDS.get(family)
 
     def quantile(self, arms: Array, level: Array) -> Array:
         """The reward that a uniform number stands for."""
@@ -48,7 +69,7 @@ class Environment(Part):
 class GaussianRewards(Environment):
     deviations: Array  # a scalar or (N,)
 
-    def noise(self, key: Array, shape: noise.Shape, most: int) -> Array:
+    def noise(self, key: Array, shape: Shape, most: int) -> Array:
         return noise.normal(key, shape)
 
     def pull(self, arms: Array, counts: Array, randomness: Array, most: int) -> Array:
@@ -61,17 +82,38 @@ class GaussianRewards(Environment):
         # The noise goes in before anything is rounded, so that rounding has no bias.
         return counts * (pick(self.means, arms) + error)
 
+    def spread_noise(self, key: Array, shape: Shape, most: int) -> Array:
+        return noise.normal(key, (*shape, most - 1), stream=1)
+
+    def squares(self, arms: Array, counts: Array, randomness: Any, spread: Any, most: int) -> Array:
+        # The squares of n Gaussian rewards are σ²χ² with n - 1 degrees, whatever their sum.
+        wanted = jnp.arange(1, most, dtype=jnp.int32)[None] < counts[:, None]
+        normals = jnp.where(wanted, spread, 0).astype(self.means.dtype)
+        return pick(self.deviations, arms) ** 2 * (normals**2).sum(axis=1)
+
+    def sub_gaussian(self) -> Any:
+        return self.deviations
+
+    def follows(self, family: str) -> bool:
+        return family == "gaussian"
+
     def for_float32(self) -> Self:
         means = np.asarray(self.means, float)
         return self.replace(remainders=means - means.astype(np.float32))
 
 
 class BernoulliRewards(Environment):
+    def sub_gaussian(self) -> float:
+        return 0.5
+
     def quantile(self, arms: Array, level: Array) -> Array:
         return (level < pick(self.means, arms)).astype(level.dtype)
 
 
 class SignedRewards(Environment):
+    def sub_gaussian(self) -> float:
+        return 1.0
+
     def quantile(self, arms: Array, level: Array) -> Array:
         return jnp.where(2 * level - 1 < pick(self.means, arms), 1, -1).astype(level.dtype)
 
@@ -120,6 +162,20 @@ class ResampledRewards(Environment):
         ends = np.cumsum(np.concatenate(counts), dtype=np.int32)
         arrays: Any = first, records, np.concatenate(rewards, dtype=float), ends
         return cls(means, *arrays)
+
+    def sub_gaussian(self) -> np.ndarray:
+        """Half of each arm's range (Hoeffding's lemma). Its standard deviation would not do."""
+        levels, ends = self._seen()
+        starts = np.searchsorted(ends, self.first, "right")
+        return (np.maximum.reduceat(levels, starts) - np.minimum.reduceat(levels, starts)) / 2
+
+    def follows(self, family: str) -> bool:
+        values = np.unique(self._seen()[0])
+        return family in ("bernoulli", "logistic") and len(values) == 2 and np.ptp(values) == 1
+
+    def _seen(self) -> tuple[np.ndarray, np.ndarray]:
+        is_seen = np.diff(self.ends, prepend=0) > 0
+        return np.asarray(self.levels)[is_seen], np.asarray(self.ends)[is_seen]
 
     def quantile(self, arms: Array, level: Array) -> Array:
         records = pick(self.records, arms)

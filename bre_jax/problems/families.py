@@ -92,3 +92,12 @@ def check_means(name: str, family: str, means: Any) -> None:
     checks.require(name, means, lambda mean: abs(mean) < math.inf, "finite")
     wanted = f"in [{low:g}, {high:g}] for {family} rewards"
     checks.require(name, means, lambda mean: (mean >= low) & (mean <= high), wanted)
+
+
+def check_sums(name: str, family: str, sums: Any, counts: Any) -> None:
+    """Refuses sums that so many rewards of the family cannot have."""
+    low, high = FAMILIES[family][:2]
+    if low >= 0:
+        most = counts if high == 1 else math.inf
+        wanted = f"{'from 0 to the count' if high == 1 else 'at least 0'} for {family} rewards"
+        checks.require(name, sums, lambda total: (total >= 0) & (total <= most), wanted)

@@ -106,6 +106,7 @@ def general_problem(
         target = TopK(k, link=link) if sets is None else Sets.of(sets, len(seen), link)
 
     is_plain = actions is None and seen is features and not callable(f)
+    tries_each_arm = tried.shape == (len(features), 1) and not callable(g)
     model = make_model(
         len(tried),
         features.dtype,
@@ -115,6 +116,7 @@ def general_problem(
         family=family,
         target_features=None if is_plain else seen,
         reads_theta=callable(g),
+        action_arms=tried[:, 0].astype(np.int32) if tries_each_arm and not is_plain else None,
         **observed,
     )
     # Two listed sets can be worth the same for every θ although no two arms are.

@@ -204,6 +204,8 @@ class Paths(Edges):
 class SpanningTrees(Edges):
     """They are found by Prim's algorithm. If one is not the lightest, a single swap improves it."""
 
+    goes_by_ranks = ignores_units = True
+
     vertices: int = static()
 
     def is_trivial(self, arms: int) -> bool:

@@ -44,6 +44,9 @@ class Model(Part):
         target_features: what the target reads of θ, if that is not the arms' own xᵀθ.
         target_coordinates: those in terms of `span`, if they lie in it.
         reads_theta: whether they are the identity, for a user's own g.
+        action_arms: (N,) the arm that each action tries, if the actions are all the single arms.
+        noise_is_given: False if `noise` was estimated from a table, as `next` must do too.
+        failure: if a table's rewards are successes and failures, what a failure is worth.
     """
 
     arms: int = static()
@@ -60,6 +63,9 @@ class Model(Part):
     target_features: Array | None = None
     target_coordinates: Array | None = None
     reads_theta: bool = static(default=False)
+    action_arms: Array | None = None
+    noise_is_given: bool = static(default=True)
+    failure: float | None = static(default=None)
 
     @property
     def items(self) -> int:

@@ -11,6 +11,7 @@ from bre_jax.errors import InputError
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
 from bre_jax.problems.covers import Cover, Listed
 from bre_jax.problems.links import LINKS
+from bre_jax.problems.model import Model
 from bre_jax.problems.sets import SetFunction, listed
 from bre_jax.problems.targets import Target, TopK
 
@@ -61,6 +62,8 @@ class ListedTarget(Target):
 class Sets(ListedTarget):
     """The listed set whose arms have the largest sum of `link` of their values."""
 
+    ignores_units = True
+
     members: Array  # (S, N) 1 where a set holds an arm, and otherwise 0
 
     @classmethod
@@ -77,6 +80,9 @@ class Sets(ListedTarget):
 
     def tests(self, arms: int) -> tuple[int, int]:
         return len(self.sets) - 1, min(arms, 2 * self.sets.shape[1])
+
+    def _rivals(self, model: Model) -> tuple[int, float]:
+        return len(self.sets), model.arms / 16
 
     def worth(self, values: Array) -> Array:
         return (self.members * LINKS[self.link].mean(values)[None]).sum(axis=1)

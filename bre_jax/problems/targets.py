@@ -5,24 +5,28 @@ import itertools
 import math
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
+from bre_jax.numerics import MEAN_TOLERANCE, argmax, beats, one_hot, pick, tolerance
 from bre_jax.parts import Part, static
+from bre_jax.problems.alternatives import Alternatives, of_cover
 from bre_jax.problems.covers import Cover, Listed, Swaps
+from bre_jax.problems.divergences import DIVERGENCES, Divergence
 from bre_jax.problems.links import LINKS
 from bre_jax.problems.model import Model
+from bre_jax.problems.sets import NO_ARM
 
 MAX_LISTED = 128  # the most answers for which a tight cover lists them all
 _MAX_UNROLLED = 8  # the largest K for which K passes of argmax beat a sort
 
 
 class Target(Part):
-    """An answer is an int32 vector of fixed length.
+    """An answer is an int32 vector as long as the largest. `NO_ARM` fills up a smaller one.
 
     `values` (N,) are what the target reads of one world: each arm's xᵀθ, which is its mean unless
     the family has a link.
@@ -30,6 +34,9 @@ class Target(Part):
 
     reads_theta: ClassVar[bool] = False  # whether `values` are θ itself instead
     is_additive: ClassVar[bool] = True  # whether an answer's value is a sum over its arms
+    sizes_vary: ClassVar[bool] = False  # whether an answer may be a set of any size, even empty
+    goes_by_ranks: ClassVar[bool] = False  # whether the order of the values decides what is best
+    ignores_units: ClassVar[bool] = False  # whether scaling all values leaves the same answer best
     noun: ClassVar[str] = "arm"  # what an answer's numbers name
 
     _: dataclasses.KW_ONLY
@@ -43,6 +50,11 @@ class Target(Part):
     @property
     def has_cover(self) -> bool:
         return not self.without_cover
+
+    @property
+    def is_best_arm(self) -> bool:
+        """Whether the one arm with the largest mean is wanted, for which T* has a quick solver."""
+        return False
 
     def top(self, k: int) -> "Target":
         """The target that values sets as this one does, among all those of `k` arms."""
@@ -61,7 +73,17 @@ class Target(Part):
 
     def admits(self, answer: Array, arms: int) -> Array:
         """Whether these sorted arm numbers are an answer."""
-        return ((answer >= 0) & (answer < arms)).all() & (jnp.diff(answer) > 0).all()
+        unused = (answer == NO_ARM) & self.sizes_vary
+        exists, rises = (answer >= 0) & (answer < arms), jnp.diff(answer) > 0
+        return (exists | unused).all() & (rises | unused[1:]).all()
+
+    def regret(self, answer: Array, values: Array) -> Array:
+        """How far the answer's value falls short of the best."""
+        return jnp.maximum(self.value(self.best(values), values) - self.value(answer, values), 0)
+
+    def is_correct(self, answer: Array, values: Array, epsilon: Array) -> Array:
+        """Whether the answer is ε-good in the world `values`."""
+        return ~beats(self.value(self.best(values), values), self.value(answer, values), epsilon)
 
     def has_tight_cover(self, arms: int, epsilon: Any) -> bool:
         """Whether the `tight` cover holds only worlds in which the leader is not ε-good."""
@@ -105,6 +127,62 @@ class Target(Part):
         """
         raise NotImplementedError
 
+    def alternatives(
+        self,
+        model: Model,
+        divergence: Divergence,
+        leader: Array,
+        means: Array,
+        epsilon: Array | None = None,
+        grid: int | None = None,
+    ) -> Alternatives:
+        """The worlds in which `leader` is not ε-good, for a target on the `means` themselves.
+
+        `epsilon=None` is 0, and differentiable. By default they are those of the cover. A target
+        whose cover is loose may do better with a `grid` of so many points.
+        """
+        margin = jnp.zeros((), means.dtype) if epsilon is None else epsilon
+        cover = self.cover(leader, means, margin)
+        return of_cover(cover, model, divergence, means, epsilon is not None)
+
+    def without_alternatives(self, model: Model, exact: bool) -> str:
+        """For messages: what keeps the closest alternative from being found, if anything does.
+        Unless it must be `exact`, a lower bound on its cost will do."""
+        if self.without_cover or model.family not in DIVERGENCES or self._compares_pairs(model):
+            return self.without_cover
+        has_bound = DIVERGENCES[model.family]().has_fixed_noise
+        return "" if has_bound and not exact else f"sums of {model.family} rewards"
+
+    def _compares_pairs(self, model: Model) -> bool:
+        def cover(own: Target, values: Array) -> Cover:
+            return own.cover(own.best(values), values, values[0])
+
+        return jax.eval_shape(cover, self, np.zeros(model.items)).compares_pairs
+
+    def leads(self, leader: Array, means: Array, closest: Array) -> Array:
+        """Whether the leader beats the `closest` of its alternatives by more than round-off."""
+        cover = self.cover(leader, means, jnp.zeros_like(means[0]))
+        direction = cover.direction(closest, means.dtype)
+        ours, theirs = ((jnp.maximum(side, 0) * means).sum() for side in (-direction, direction))
+        return beats(ours + pick(cover.margin, closest), theirs, 0)
+
+    def solver_work(self, model: Model, grid: int) -> tuple[float, str]:
+        """Roughly the operations in one step of the solver for T*, and what makes them many.
+
+        Newton's method takes the derivative of every rival's slopes in each arm's share.
+        """
+        rivals, each = self._rivals(model)
+        if model.span is not None:
+            each = max(len(model.span.arms) ** 2, 50)
+        return model.arms * max(
+            rivals, model.arms * model.width
+        ) * each, "rival answers or features"
+
+    def _rivals(self, model: Model) -> tuple[int, float]:
+        """How many there are, and the work for each on independent arms."""
+        size = jax.eval_shape(self.best, np.zeros(model.items)).size
+        return model.items * size, 16 if model.family == "gaussian" else 128
+
     def centred(self, values: Array, remainders: Array | None) -> Array:
         """`values + remainders`. If a common shift changes no regret, less a common level too."""
         return values if remainders is None else values + remainders
@@ -113,11 +191,17 @@ class Target(Part):
 class TopK(Target):
     """The K arms with the largest sum of `link` of their values. K = 1 asks for the best arm."""
 
+    goes_by_ranks = ignores_units = True
+
     k: int = static(default=1)
 
     def __post_init__(self) -> None:
         vars(self)["k"] = checks.count("k", self.k)
         checks.choice("link", self.link, LINKS)
+
+    @property
+    def is_best_arm(self) -> bool:
+        return self.k == 1
 
     def check(self, arms: int) -> None:
         if self.k > arms:
@@ -143,6 +227,10 @@ class TopK(Target):
         if self.k > _MAX_UNROLLED:
             indices = jnp.arange(len(values), dtype=jnp.int32)
             order = indices if ties is None else ties
+            # Only ties with the K-th value can change the set, so those are made exact.
+            last = lax.top_k(values, self.k)[0][-1]
+            slack = tolerance(MEAN_TOLERANCE, values.dtype) * jnp.abs(last)
+            values = jnp.where(jnp.isfinite(last) & (jnp.abs(values - last) <= slack), last, values)
             return lax.sort((-values, order, indices), num_keys=2)[-1][: self.k]
         members = []
         for _ in range(self.k):

@@ -12,14 +12,19 @@ from jax import Array
 
 from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
+from bre_jax.numerics import MEAN_TOLERANCE, argmax, beats, one_hot, pick
 from bre_jax.parts import static
+from bre_jax.problems.alternatives import Alternatives
 from bre_jax.problems.covers import Cover, Swaps
+from bre_jax.problems.divergences import Divergence
 from bre_jax.problems.links import LINKS
+from bre_jax.problems.model import Model
 from bre_jax.problems.targets import Target
+from bre_jax.problems.tree_levels import Levels
 
 MAX_LEAVES = 1_000  # the tree is compiled node by node
 MAX_DEPTH = 100
+_NODE_WORK = 1e6  # the solver's operations that take as long as compiling one node
 
 Tree = Any  # an arm's number, or a tuple of trees
 
@@ -47,6 +52,7 @@ class Maximin(Target):
     """An answer is a move at the root."""
 
     is_additive = False
+    goes_by_ranks = ignores_units = True
     noun = "move"
 
     tree: Tree = static()
@@ -110,6 +116,30 @@ class Maximin(Target):
         theirs = self.followed(None, values) & ~self.under(leader[0])
         return Swaps.of(ours[:, None] & theirs[None], epsilon, members, values, self.link)
 
+    def alternatives(
+        self,
+        model: Model,
+        divergence: Divergence,
+        leader: Array,
+        means: Array,
+        epsilon: Array | None = None,
+        grid: int | None = None,
+    ) -> Alternatives:
+        if grid is None or model.span is not None:
+            return super().alternatives(model, divergence, leader, means, epsilon)
+        margin = jnp.zeros((), means.dtype) if epsilon is None else epsilon
+        return Levels(self, leader, means, divergence, margin, grid)
+
+    def without_alternatives(self, model: Model, exact: bool) -> str:
+        return "a tree with features" if exact and model.span is not None else ""
+
+    def leads(self, leader: Array, means: Array, closest: Array) -> Array:
+        _, theirs, ours = self.challenge(leader, means)
+        return beats(ours, theirs, 0)
+
+    def solver_work(self, model: Model, grid: int) -> tuple[float, str]:
+        return 8 * model.arms**2 * grid + _NODE_WORK * _nodes(self.tree), "nodes"
+
     def moves(self, values: Array) -> Array:
         return self.walk(values, lambda is_max, x: (x.max(0) if is_max else x.min(0), True))[0]
 
@@ -169,6 +199,10 @@ def _rows(array: Array, rows: Sequence[int]) -> Array:
 
 def _leaves(node: Tree) -> list[int]:
     return [node] if isinstance(node, int) else [arm for child in node for arm in _leaves(child)]
+
+
+def _nodes(node: Tree) -> int:
+    return 0 if isinstance(node, int) else 1 + sum(map(_nodes, node))
 
 
 def _checked(node: Any, depth: int) -> Tree:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, make_simulator, run_key, run_one
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, answer_request, make_simulator, run_key, run_one
 from bre_jax.numerics import cast_floats, precision
 from bre_jax.problems.constructors import gaussian_problem
 from bre_jax.problems.problem import Problem
@@ -86,9 +86,9 @@ def _tick(algorithm: Algorithm, problem: Problem, state: Any, key: Any, share: A
     state, request = algorithm.ask(task, state, ours)
     request = request._replace(counts=request.counts * share)
     slots, most = algorithm.request_size(task)
-    noise = jax.tree.map(lambda block: block[0], problem.noise(theirs, 1, slots, most))
-    rewards = problem.pull(request.arms, request.counts, noise, most)
-    return state, algorithm.tell(task, state, request, rewards)
+    noise = problem.noise(theirs, 1, slots, most, algorithm.reads_squares(task))
+    noise = jax.tree.map(lambda block: block[0], noise)
+    return state, answer_request(problem, algorithm, state, request, noise)[0]
 
 
 def _check_empty_requests(algorithm: Algorithm, problem: Problem) -> None:

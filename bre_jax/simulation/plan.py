@@ -15,14 +15,16 @@ from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.bounds.lower import MAX_WORK, obstacle
 from bre_jax.engine.batch import Batch, Setup
 from bre_jax.engine.lanes import first_row, outcome
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Simulator, make_simulator
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, Ending, Simulator, make_simulator
 from bre_jax.engine.sizing import lanes_per_device
 from bre_jax.errors import InputError
 from bre_jax.noise import seed_words
 from bre_jax.numerics import beats, precision
+from bre_jax.problems.assumptions import holds_in, label
 from bre_jax.problems.environments import ResampledRewards
 from bre_jax.problems.problem import About, Problem, Source
 from bre_jax.problems.sets import NO_ARM, in_order
+from bre_jax.simulation.versions import stream_version
 
 DEFAULT_RUNS = 1000
 DTYPES = ("auto", "float32", "float64")
@@ -34,8 +36,9 @@ class Plan(NamedTuple):
     setup: Setup
     devices: tuple[Any, ...]
     lanes: int | None  # on each device, if the user chose
-    row: Outcome  # the shapes of one run's outcome
+    row: Ending  # the shapes of one run's outcome
     facts: dict[str, Any]  # the fields of `Results` that are known already
+    version: int  # of the runs that it makes; see `versions`
     seconds: float  # spent on this plan, mostly in tracing
 
 
@@ -76,6 +79,11 @@ def make_plan(
         batch = Batch.of([setup])
         row = outcome.eval_shape(batch.common, first_row.eval_shape(batch.common, [], np.int32(0)))
         lanes_per_device(batch, chosen, lanes and min(lanes, runs))
+        assumptions = algorithm.assumes(example.task)
+        promise = label(
+            algorithm.guarantee, assumptions, holds_in(example.replace(about=source.about), source)
+        )
+        version = stream_version(algorithm, example)
         best, tied = _best_and_tie(example) if drawn is None else (None, False)
 
     about = source.about
@@ -91,7 +99,7 @@ def make_plan(
         "noun": example.target.noun,
         "bounded": problem if _has_bound(source, algorithm) else None,
         "algorithm": algorithm.name or type(algorithm).__name__,
-        "guarantee": algorithm.guarantee if about.model_holds else "none",
+        **promise._asdict(),
         "about": about,
         "seed": int(seed),
         "delta": algorithm.delta,
@@ -99,7 +107,7 @@ def make_plan(
         "dtype": dtype,
         "requested": runs,
     }
-    return Plan(setup, tuple(chosen), lanes, row, facts, time.perf_counter() - began)
+    return Plan(setup, tuple(chosen), lanes, row, facts, version, time.perf_counter() - began)
 
 
 def _has_bound(source: Source, algorithm: Algorithm) -> bool:
@@ -145,7 +153,7 @@ def _best_and_tie(problem: Problem) -> tuple[Array, Array]:
         return best, ~beats(ours, theirs, 0)
     cover = target.cover(best, values, jnp.zeros_like(values[0]))
     value = target.value(best, values)
-    tied = cover.valid & ~beats(value, value + cover.gains(values), 0)
+    tied = cover.valid & ~beats(value, value + cover.gains(values) - cover.margin, 0)
     features = model.features if model.is_plain else model.target_features
     if features is not None:  # the learner knows that arms with equal features are equal
         tied &= (cover.gains(features.T) != 0).any(axis=0)

@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bre_jax.bounds.lower import lower_bound
+from bre_jax.errors import InputError
 from bre_jax.problems.problem import About, Problem
 from bre_jax.simulation.table import format_results
 
@@ -29,6 +31,9 @@ class Results:
         answer: (runs, K) sorted arm numbers. -1 fills up a smaller set, and a failed run's row.
         regret: how far the answer's true value falls short of the best; NaN if the run failed.
         correct: whether the answer is ε-good.
+        figures: the algorithm's own numbers, by name; see `Algorithm.figures`.
+        guarantee: "frequentist", "bayesian", "measured" or "none", as it holds on this problem.
+        assumes, unmet: what the algorithm's guarantee rests on, and what of that fails here.
         best: the true best answer, or None if it changes from run to run.
         requested: the runs asked for. After an interrupt there are fewer rows than that.
         seconds, compile_seconds: wall time of the simulation, and of tracing and compiling.
@@ -41,11 +46,14 @@ class Results:
     answer: np.ndarray
     regret: np.ndarray
     correct: np.ndarray
+    figures: dict[str, np.ndarray]
     best: tuple[int, ...] | None
     noun: str  # what an answer's numbers name: "arm", "edge" or "move"
     bounded: Problem | None  # the problem, if a lower bound speaks of these runs
     algorithm: str
     guarantee: str
+    assumes: tuple[str, ...]
+    unmet: tuple[str, ...]
     about: About
     seed: int
     delta: float
@@ -65,19 +73,25 @@ class Results:
         """The mean pulls that any δ-correct method needs here, if that is known and not 0."""
         if self.bounded is None:
             return None
-        pulls = float(lower_bound(self.bounded, self.delta).lower_bound)
+        try:
+            pulls = float(lower_bound(self.bounded, self.delta).lower_bound)
+        except InputError:  # it is too large for a float
+            return None
         return pulls if 0 < pulls < np.inf else None
 
     def summary(self) -> dict[str, Any]:
         """What `bre-jax run --json` prints. A figure that does not exist is None."""
         totals = Totals()
         totals.add(self.status, self.pulls, self.correct, self.regret, self.arm_pulls.sum(axis=0))
+        totals.add_own(self.figures)
         return {
             "algorithm": self.algorithm,
             "problem": self.about.name,
             "group": self.about.group,
             "partial": self.partial,
             "guarantee": self.guarantee,
+            "assumes": list(self.assumes),
+            "unmet": list(self.unmet),
             **totals.figures(),
             "lower_bound": self.lower_bound,
             "noun": self.noun,
@@ -104,6 +118,7 @@ class Results:
                 "problem": self.about.name,
                 "group": self.about.group,
                 **self._settings(),
+                **{f"figure_{name}": values for name, values in self.figures.items()},
             }
         )
 
@@ -128,6 +143,7 @@ class Totals:
         self._statuses = dict.fromkeys(STATUSES, 0)
         self._regret = 0.0
         self._arm_pulls: Any = 0
+        self._own: dict[str, Any] = {}  # each figure's sum and count
         self._pulls = self._counts = np.zeros(0, np.int64)  # a histogram, for the exact median
 
     def add(self, status: Any, pulls: Any, correct: Any, regret: Any, arm_pulls: Any) -> None:
@@ -140,6 +156,14 @@ class Totals:
         self._arm_pulls = self._arm_pulls + np.asarray(arm_pulls, np.int64)
         self._pulls, places = np.unique(np.append(self._pulls, pulls), return_inverse=True)
         self._counts = np.bincount(places, np.append(self._counts, np.ones(len(pulls)))).astype(int)
+
+    def add_own(self, figures: Mapping[str, np.ndarray]) -> None:
+        """Takes the algorithm's own figures for some runs, but none that is not finite."""
+        for name, values in figures.items():
+            finite = values[np.isfinite(values)]
+            self._own[name] = self._own.get(name, 0) + np.array(
+                [finite.sum(dtype=float), len(finite)]
+            )
 
     def figures(self) -> dict[str, Any]:
         runs, answered = self.runs, self.runs - self._statuses["failed"]
@@ -156,6 +180,9 @@ class Totals:
             "sd_pulls": float(np.sqrt(squares / (runs - 1))) if runs > 1 else None,
             "median_pulls": float(self._pulls[middle].mean()) if runs else None,
             "mean_arm_pulls": (self._arm_pulls / runs).tolist() if runs else None,
+            "mean_figures": {
+                x: float(total / n) if n else None for x, (total, n) in self._own.items()
+            },
         }
 
 

@@ -1,6 +1,7 @@
 """Thousands of runs of one algorithm, on every local device."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, Outcome, Status
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, Ending, Status
 from bre_jax.engine.sizing import check_host_memory, nbytes
 from bre_jax.problems.problem import Problem
 from bre_jax.simulation.plan import DEFAULT_RUNS, Plan, make_plan
@@ -74,7 +75,7 @@ def carry_out(plans: Sequence[Plan], progress: bool | None = None) -> list[Resul
     """Simulates. After Ctrl-C some results are partial, and the caller must not go on."""
     counts = [plan.facts["requested"] for plan in plans]
     tables = [
-        Outcome(*(np.zeros((runs, *cell.shape), cell.dtype) for cell in plan.row))
+        jax.tree.map(functools.partial(_column, runs), plan.row)
         for plan, runs in zip(plans, counts, strict=True)
     ]
     stream = Stream(plans, [[range(runs)] for runs in counts])
@@ -86,15 +87,20 @@ def carry_out(plans: Sequence[Plan], progress: bool | None = None) -> list[Resul
         for news in stream:
             for plan, runs, outcomes in news.ended:
                 # Backwards, so that the status marks a row as done only once it is whole.
-                for column, rows in zip(tables[plan][::-1], outcomes[::-1], strict=True):
+                columns = zip(*map(jax.tree.leaves, (tables[plan], outcomes)), strict=True)
+                for column, rows in reversed(list(columns)):
                     column[runs] = rows
             report(news)
     return list(map(_finished, plans, tables, stream.seconds, stream.compile_seconds))
 
 
-def _finished(plan: Plan, table: Outcome, *seconds: float) -> Results:
+def _column(runs: int, cell: Any) -> np.ndarray:
+    return np.zeros((runs, *cell.shape), cell.dtype)
+
+
+def _finished(plan: Plan, table: Ending, *seconds: float) -> Results:
     ended = table.status != Status.RUNNING
-    rows = table if ended.all() else Outcome(*(column[ended] for column in table))
+    rows = table if ended.all() else jax.tree.map(lambda column: column[ended], table)
     return results_of(plan, np.flatnonzero(ended), rows, *seconds)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from bre_jax import kernels
 from bre_jax.engine.batch import Batch, signature
 from bre_jax.engine.lanes import Lanes
-from bre_jax.engine.run import Outcome, Status
+from bre_jax.engine.run import Ending, Status
 from bre_jax.engine.schedule import Block, Queue, blocks
 from bre_jax.engine.sizing import RUNS_PER_LANE, in_whole_vectors, lanes_per_device, nbytes
 from bre_jax.numerics import precision
@@ -27,7 +27,7 @@ class Ended(NamedTuple):
 
     plan: int
     runs: np.ndarray
-    outcomes: Outcome
+    outcomes: Ending
 
 
 class News(NamedTuple):
@@ -96,7 +96,7 @@ def _by_plan(block: Block, members: list[int]) -> Iterator[Ended]:
 
 
 def results_of(
-    plan: Plan, runs: np.ndarray, outcomes: Outcome, seconds: float = 0, compile_seconds: float = 0
+    plan: Plan, runs: np.ndarray, outcomes: Ending, seconds: float = 0, compile_seconds: float = 0
 ) -> Results:
     rows = outcomes._replace(
         status=np.array([status.name.lower() for status in Status])[outcomes.status],

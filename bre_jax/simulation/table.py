@@ -1,11 +1,13 @@
 """Summaries of one problem as plain text. No pull count appears without errors and cut-offs."""
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
 from bre_jax.text import aligned, plain, title
 
 _SHOWN_ARMS = 10
+LEFT = "(left)"
 
 
 def format_results(summaries: Sequence[dict[str, Any]], also: Sequence[str] = ()) -> str:
@@ -15,7 +17,8 @@ def format_results(summaries: Sequence[dict[str, Any]], also: Sequence[str] = ()
         f"{name} {first[name]:g}" for name in ("delta", "epsilon") if _same(summaries, name)
     ]
     heading = title(first, [*settings, *also])
-    return "\n".join([heading, *_best(first), "", *aligned(rows(summaries)), *notes(summaries)])
+    table = aligned(rows(summaries))
+    return "\n".join([heading, *_best(first), "", *table, *notes(summaries), *_remarks(summaries)])
 
 
 def rows(summaries: Sequence[dict[str, Any]]) -> list[dict[str, str]]:
@@ -38,7 +41,26 @@ def notes(summaries: Sequence[dict[str, Any]]) -> list[str]:
         lines.append(">= marks lower limits: some runs were cut off or failed.")
     if any(summary["partial"] for summary in summaries):
         lines.append("* PARTIAL: unfinished. Finished runs are the short ones, so pulls read low.")
+    if not all(summary.get("in_grid", True) for summary in summaries):
+        lines.append(f"{LEFT}: the sweep's grid no longer has this cell, but its runs are kept.")
     return lines
+
+
+def _remarks(summaries: Sequence[dict[str, Any]]) -> list[str]:
+    """What each guarantee rests on or lacks, and the algorithms' own figures."""
+    names: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for summary in summaries:
+        if summary["assumes"] is None and summary["guarantee"] != "none":
+            remark = "this label was stored unchecked; run the sweep again to check it"
+        elif summary["unmet"]:
+            remark = f"no guarantee, as it would need this: {'; '.join(summary['unmet'])}"
+        else:
+            remark = summary["assumes"] and f"assumes: {'; '.join(summary['assumes'])}"
+        means = {name: mean for name, mean in summary["mean_figures"].items() if mean is not None}
+        own = ", ".join(f"mean {name} {mean:,.4g}" for name, mean in means.items())
+        for text in filter(None, [remark, own]):
+            names[text][summary["algorithm"]] = None
+    return [plain(f"{', '.join(algorithms)}: {text}.") for text, algorithms in names.items()]
 
 
 def _same(summaries: Sequence[dict[str, Any]], name: str) -> bool:
@@ -52,7 +74,7 @@ def _best(summary: dict[str, Any]) -> list[str]:
         return []
     shown = [f"{arm} ({plain(names[arm])})" if names else str(arm) for arm in best[:_SHOWN_ARMS]]
     more = ", ..." if len(best) > _SHOWN_ARMS else ""
-    return [f"best {noun}{'s' * (len(best) > 1)}: {', '.join(shown)}{more}"]
+    return [f"best {noun}{'s' * (len(best) > 1)}: {', '.join(shown) or 'none'}{more}"]
 
 
 def _row(summary: dict[str, Any]) -> dict[str, str]:
@@ -64,7 +86,7 @@ def _row(summary: dict[str, Any]) -> dict[str, str]:
         return "-" if summary[name] is None else prefix + format(summary[name], style)
 
     return {
-        "algorithm": plain(summary["algorithm"]),
+        "algorithm": plain(summary["algorithm"]) + f" {LEFT}" * (not summary.get("in_grid", True)),
         "runs": figure("runs", ",", "*" if summary["partial"] else ""),
         "mean pulls": figure("mean_pulls", ",.1f", limit),
         "x bound": f"{limit}{summary['mean_pulls'] / bound:,.2f}" if bound and runs else "-",

@@ -13,7 +13,10 @@ from bre_jax.errors import InputError
 from bre_jax.io.output import describe_devices
 from bre_jax.sweeps import locks
 from bre_jax.sweeps.cells import Cell
+from bre_jax.sweeps.fingerprint import telling
 from bre_jax.sweeps.grid import Grid
+from bre_jax.sweeps.outdated import compare_inputs
+from bre_jax.sweeps.parts import FORMAT_VERSION
 from bre_jax.sweeps.shards import Shard
 from bre_jax.sweeps.store import Manifest, Store
 
@@ -33,14 +36,15 @@ def admitted(
         with locks.turn(store.work) as claims:
             manifest = store.manifest(or_new=True)
             others = {name: entry for name, entry in manifest["cells"].items() if name not in cells}
-            labels = {_key(cell.labels) for cell in cells.values()}
-            stale = {
-                name
-                for name, entry in others.items()
-                if entry["state"] != "retired" and _key(entry["labels"]) in labels
-            }
+            stale, revived = _sorted_out(others, cells, grid)
             for claim in claims:
                 _refuse_conflict(store, claim, shard, set(cells), set(others) if prune else stale)
+            if manifest["format_version"] < FORMAT_VERSION:
+                if claims:
+                    raise InputError(
+                        f"{store.folder} is being written by an older bre-jax; wait for it"
+                    )
+                store.upgrade_parts()
             if not claims:
                 for draft in store.work.glob("*.draft"):  # of writers that died
                     draft.unlink()
@@ -50,17 +54,35 @@ def admitted(
             if prune:
                 deleted = sum(store.move(others, at, None) for at in (store.runs, store.retired))
                 tell(f"pruned {deleted:,} runs of cells that are not in the grid")
-                others = {}
+                others, revived = {}, set()
             else:
                 _retire(store, others, stale)
             for name, entry in others.items():
-                if entry["state"] == "current" and not any(name in c.cells for c in claims):
+                is_dropped = entry["state"] == "current" and not any(
+                    name in c.cells for c in claims
+                )
+                if is_dropped or name in revived:
                     entry["state"] = "left"
             manifest = _updated(manifest, grid, cells, shard, others)
             store.write_manifest(manifest)
-            if back := store.move(cells, store.retired, store.runs):
+            if back := store.move({*cells, *revived}, store.retired, store.runs):
                 tell(f"{back:,} runs came back from {store.retired}: their inputs are as before")
         yield manifest
+
+
+def _sorted_out(
+    others: dict[str, Any], cells: Mapping[str, Cell], grid: Grid
+) -> tuple[set[str], set[str]]:
+    """Of the cells outside the grid, those to retire, and those to bring back from retirement."""
+    changed, same = compare_inputs(others, grid)
+    in_grid = {_key(cell.labels) for cell in cells.values()}
+    keys = {name: _key(entry["labels"]) for name, entry in others.items()}
+    active = {name for name, entry in others.items() if entry["state"] != "retired"}
+    stale = {name for name in active if name in changed or keys[name] in in_grid}
+    taken = in_grid | {keys[name] for name in active - stale}
+    # Of two versions of one cell's runs, the later comes back.
+    waiting = sorted(same - active, key=lambda name: others[name]["stream_version"])
+    return stale, set({keys[name]: name for name in waiting if keys[name] not in taken}.values())
 
 
 def _refuse_conflict(
@@ -87,8 +109,9 @@ def _retire(store: Store, others: dict[str, Any], stale: set[str]) -> None:
         first = others[min(stale)]["labels"]
         more = f" and {len(stale) - 1:,} more cells" if len(stale) > 1 else ""
         warnings.warn(
-            f"the inputs of {first['algorithm']} on {first['problem']}{more} have changed, so "
-            f"{moved:,} old runs moved to {store.retired}; they come back if the inputs do",
+            f"the inputs of {first['algorithm']} on {first['problem']}{more} have changed, or a "
+            f"new release has corrected their runs, so {moved:,} old runs moved to "
+            f"{store.retired}; they come back if the inputs do",
             stacklevel=1,
         )
 
@@ -103,9 +126,9 @@ def _updated(
             "labels": cell.labels,
             "options": cell.point.options,
             "folder": str(grid.folder),
-            "guarantee": cell.plan.facts["guarantee"],
-            "best": cell.plan.facts["best"],
-            "noun": cell.plan.facts["noun"],
+            "inputs": cell.digests,
+            "stream_version": cell.plan.version,
+            **{x: cell.plan.facts[x] for x in ("guarantee", "assumes", "unmet", "best", "noun")},
             "arm_names": cell.plan.facts["about"].arm_names or None,
         }
         for name, cell in cells.items()
@@ -113,6 +136,7 @@ def _updated(
     versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy")}
     devices = describe_devices(next(iter(cells.values())).plan.devices)
     return manifest | {
+        "format_version": FORMAT_VERSION,
         "grid": grid.resolved(),
         "versions": {"bre_jax": __version__, **versions, "python": platform.python_version()},
         "devices": sorted({*manifest["devices"], devices}),
@@ -122,4 +146,4 @@ def _updated(
 
 
 def _key(labels: dict[str, Any]) -> str:
-    return json.dumps({name: value for name, value in labels.items() if value}, sort_keys=True)
+    return json.dumps(telling(labels), sort_keys=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.io.files import blaming
 from bre_jax.io.options import GOAL, SIMULATION, TABLE, TARGET, given
-from bre_jax.io.specs import load_algorithm, load_problem
+from bre_jax.io.specs import load_algorithm, load_problem, own_options
 from bre_jax.problems.problem import Source
 from bre_jax.simulation.plan import Plan, make_plan
 from bre_jax.sweeps.fingerprint import cell_id, code_digest, problem_digests
@@ -31,6 +31,7 @@ class Cell(NamedTuple):
     labels: dict[str, Any]  # its values of the columns `LABELS`
     point: Point
     plan: Plan
+    digests: tuple[str, str]
 
 
 def load_inputs(points: Iterable[Point], folder: Path) -> list[Inputs]:
@@ -38,16 +39,17 @@ def load_inputs(points: Iterable[Point], folder: Path) -> list[Inputs]:
     problems: dict[str, list[tuple[Source, str]]] = {}
     algorithms: dict[str, tuple[Algorithm, str]] = {}
     inputs: list[Inputs] = []
-    with _inside(folder):
+    with inside(folder):
         for point in points:
             problem_key = repr((point.problem, given(point.options, TARGET | TABLE)))
             algorithm_key = repr((point.algorithm, given(point.options, GOAL)))
             if problem_key not in problems:
-                problems[problem_key] = _problems(point)
+                problems[problem_key] = load_problems(point)
             if algorithm_key not in algorithms:
-                loaded = load_algorithm(point.algorithm, **given(point.options, GOAL))
-                algorithms[algorithm_key] = loaded, code_digest(point.algorithm, loaded)
+                algorithms[algorithm_key] = load_with_digest(point)
             algorithm, code = algorithms[algorithm_key]
+            if "threshold" in point.options and "threshold" in own_options(point.algorithm):
+                point = point._replace(options=point.options | {"threshold": None})  # overridden
             inputs += (
                 Inputs(point, p, algorithm, (data, code)) for p, data in problems[problem_key]
             )
@@ -62,10 +64,16 @@ def make_cell(inputs: Inputs, **effort: Any) -> Cell:
         settings = given(point.options, SIMULATION) | effort
         plan = make_plan(inputs.problem, inputs.algorithm, **settings)
     labels = _labels(inputs, plan)
-    return Cell(cell_id(labels, *inputs.digests), labels, point, plan)
+    return Cell(cell_id(labels, *inputs.digests, plan.version), labels, point, plan, inputs.digests)
 
 
-def _problems(point: Point) -> list[tuple[Source, str]]:
+def load_with_digest(point: Point) -> tuple[Algorithm, str]:
+    loaded = load_algorithm(point.algorithm, **given(point.options, GOAL))
+    return loaded, code_digest(point.algorithm, loaded)
+
+
+def load_problems(point: Point) -> list[tuple[Source, str]]:
+    """One problem, or one for each group, with its digest."""
     table = given(point.options, TABLE)
     loaded = load_problem(point.problem, point.options.get("k"), **table)
     problems = loaded if isinstance(loaded, list) else [loaded]
@@ -84,6 +92,7 @@ def _labels(inputs: Inputs, plan: Plan) -> dict[str, Any]:
         "k": _count(getattr(inputs.problem, "target", None), "k", options.get("k")),
         "budget": _count(inputs.algorithm, "budget", options.get("budget")),
         "batch": _count(inputs.algorithm, "batch", options.get("batch", 1)),
+        "threshold": options.get("threshold") or "",
         "max_pulls": int(plan.setup.simulator.max_pulls),
         "features": ",".join(options.get("features", [])),
         "levels": ",".join(map("=".join, options.get("levels", {}).items())),
@@ -103,7 +112,7 @@ def _count(part: Any, name: str, otherwise: int | None) -> int | None:
 
 
 @contextlib.contextmanager
-def _inside(folder: Path) -> Iterator[None]:
+def inside(folder: Path) -> Iterator[None]:
     if str(folder) not in sys.path:  # for package.module:name
         sys.path.append(str(folder))
     with contextlib.chdir(folder):

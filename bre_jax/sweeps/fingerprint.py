@@ -18,7 +18,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from bre_jax.engine import run
 from bre_jax.io.files import TABLE_SUFFIXES, read_toml
 from bre_jax.io.own_code import own_sources
 from bre_jax.io.specs import file_suffix, users_module
@@ -29,10 +28,16 @@ from bre_jax.problems.targets import TopK
 _BITS = 30  # of a computed array that count; the last ones differ between machines
 
 
-def cell_id(labels: Mapping[str, Any], problem: str, algorithm: str) -> str:
-    """From a cell's labels and the two digests below. An option that is not set adds nothing."""
-    used = {name: value for name, value in labels.items() if value}
-    return _digest([run.STREAM_VERSION, used, problem, algorithm])[:16]
+def cell_id(labels: Mapping[str, Any], problem: str, algorithm: str, version: int) -> str:
+    """From a cell's labels, the two digests below, and the version of its runs."""
+    return _digest([version, telling(labels), problem, algorithm])[:16]
+
+
+def telling(labels: Mapping[str, Any]) -> dict[str, Any]:
+    """The labels that tell cells apart. An unset option does not, nor the default threshold."""
+    return {
+        x: value for x, value in labels.items() if value and (x, value) != ("threshold", "proven")
+    }
 
 
 def problem_digests(spec: str, table: Mapping[str, Any], problems: list[Any]) -> list[str]:
@@ -52,7 +57,7 @@ def problem_digests(spec: str, table: Mapping[str, Any], problems: list[Any]) ->
 def code_digest(spec: str, built: Any) -> str:
     """The source of a user's code, and the numbers in what it built, which it may have read."""
     module = users_module(spec)
-    if module is None:  # a built-in, which STREAM_VERSION speaks for
+    if module is None:  # a built-in, which the version of its runs speaks for
         return ""
     sources = own_sources(module)
     return _digest([sorted(sources.values()), list(_numbers(built, sources, {}))])

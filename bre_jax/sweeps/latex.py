@@ -28,7 +28,9 @@ def latex_table(cells: Sequence[dict[str, Any]]) -> str:
     figures = rows(cells)
     headings = [name for name in _FIGURES if name in figures[0]]
     body = [
-        [_text(spell(cell[label])) for label in labels] + [_figure(row[name]) for name in headings]
+        [_text(spell(cell[label])) for label in labels[:-1]]
+        + [_text(row["algorithm"])]
+        + [_figure(row[name]) for name in headings]
         for cell, row in zip(cells, figures, strict=True)
     ]
     width = len(labels) + len(headings)

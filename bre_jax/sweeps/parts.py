@@ -1,8 +1,9 @@
 """A part: one Parquet file of finished runs, of any cells, with their sums in its metadata."""
 
 import json
+import math
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 from bre_jax.errors import InputError
 from bre_jax.io.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The columns, with their Arrow types. Labels are the same in all rows of a cell.
 OUTCOMES = {
@@ -38,10 +39,15 @@ LABELS = {
     **dict.fromkeys(["levels", "where", "each", "truth"], "string"),
     "noise": "float64",
     "minimize": "bool",
+    "threshold": "string",
 }
 SCHEMA = pa.schema(
-    {"algorithm": "string"} | OUTCOMES | LABELS | {"cell": "string", "format_version": "int64"}
+    {"algorithm": "string"}
+    | OUTCOMES
+    | LABELS
+    | {"figures": "string", "cell": "string", "format_version": "int64"}
 )
+_SINCE_VERSION_2 = ("threshold", "figures")
 
 _KEY = b"bre_jax"
 _CODED = [name for name, kind in LABELS.items() if kind == "string"]  # read 8 times faster so
@@ -83,7 +89,7 @@ class RunsPart(NamedTuple):
             yield cell, {name: array[rows] for name, array in arrays.items()}
 
     def write(self, path: Path, drafts: Path) -> None:
-        rows = self.rows.replace_schema_metadata({_KEY: json.dumps(self.sums)})
+        rows = self.rows.cast(SCHEMA).replace_schema_metadata({_KEY: json.dumps(self.sums)})
         with replacing(path, drafts) as file:
             pq.write_table(rows, file, compression="zstd", write_page_checksum=True)
 
@@ -99,11 +105,15 @@ def read_part(path: Path, cells: Collection[str] | None = None) -> RunsPart:
     try:
         # In one read, as its writer may replace it at any moment.
         data = pa.BufferReader(path.read_bytes())
-        file = pq.ParquetFile(data, read_dictionary=_CODED, page_checksum_verification=True)
+        names = pq.read_schema(data).names
+        coded = [name for name in _CODED if name in names]
+        file = pq.ParquetFile(data, read_dictionary=coded, page_checksum_verification=True)
         sums = json.loads(file.metadata.metadata[_KEY])
         if cells is not None and not any(cell in cells for cell in sums):
             return RunsPart()
         rows = file.read(use_threads=False).replace_schema_metadata()
+        if names == [name for name in SCHEMA.names if name not in _SINCE_VERSION_2]:
+            rows = _from_version_1(rows)
         if (
             rows.schema.names != SCHEMA.names
             or set(rows["cell"].unique().to_pylist()) != sums.keys()
@@ -116,9 +126,32 @@ def read_part(path: Path, cells: Collection[str] | None = None) -> RunsPart:
         return RunsPart()
     except PermissionError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+    except (OSError, ValueError, KeyError, TypeError, RecursionError, pa.ArrowException) as error:
         raise InputError(
             f"{path} is damaged, or is no part of a sweep ({error!s:.100}); "
             "move it out of the folder, and the next sweep makes any missing runs again"
         ) from None
     return RunsPart(rows, sums)
+
+
+def _from_version_1(rows: pa.Table) -> pa.Table:
+    rows = rows.drop_columns("format_version")
+    for name, value in (dict.fromkeys(_SINCE_VERSION_2, "") | {"format_version": 2}).items():
+        rows = rows.append_column(name, pa.repeat(value, len(rows)))
+    return rows.select(SCHEMA.names)
+
+
+def spell_figures(figures: Mapping[str, np.ndarray], runs: int) -> pa.Array:
+    """Each run's own figures as JSON, with null for what is not finite; or empty text."""
+    if not figures:
+        return pa.repeat("", runs)
+    columns = ([x if math.isfinite(x) else None for x in own.tolist()] for own in figures.values())
+    return pa.array(
+        json.dumps(dict(zip(figures, row, strict=True))) for row in zip(*columns, strict=True)
+    )
+
+
+def read_figures(texts: np.ndarray) -> dict[str, np.ndarray]:
+    """Undoes that, for rows of one cell."""
+    rows = list(map(json.loads, texts)) if texts[0] else [{}]
+    return {name: np.array([row[name] for row in rows], float) for name in rows[0]}

@@ -12,7 +12,7 @@ from bre_jax.io.files import accessing
 from bre_jax.simulation.results import Totals
 from bre_jax.simulation.table import format_results
 from bre_jax.sweeps.latex import latex_table
-from bre_jax.sweeps.parts import LABELS
+from bre_jax.sweeps.parts import LABELS, read_figures
 from bre_jax.sweeps.selection import select, varying
 from bre_jax.sweeps.shards import Shard
 from bre_jax.sweeps.store import Store, all_missing
@@ -37,17 +37,24 @@ class Report:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each cell: what report.csv holds."""
-        frame = self._frame().drop(columns=["mean_arm_pulls", "noun", "arm_names"])
+        frame = self._frame().drop(columns=["mean_arm_pulls", "noun", "arm_names", "mean_figures"])
         place, intervals = frame.columns.get_loc("error_interval"), frame.pop("error_interval")
         frame.insert(place, "error_high", [high for _, high in intervals])
         frame.insert(place, "error_low", [low for low, _ in intervals])
-        return frame.assign(best=[" ".join(map(str, cell["best"] or [])) for cell in self._cells])
+        joined = {
+            name: [gap.join(map(str, cell[name] or [])) for cell in self._cells]
+            for name, gap in {"best": " ", "assumes": "; ", "unmet": "; "}.items()
+        }
+        own = pd.DataFrame([cell["mean_figures"] for cell in self._cells])
+        return frame.assign(**joined).join(own.add_prefix("mean_figure_"))
 
     def arm_pulls(self) -> pd.DataFrame:
         """A row for each arm of each cell that has runs, with its mean pulls."""
         shown = {*_IN_TITLES, *varying(self._cells)}
         labels = [name for name in LABELS if name in shown]
-        frame = self._frame()[["cell", *labels, "runs", "partial", "errors", "cut_off", "failed"]]
+        frame = self._frame()[
+            ["cell", *labels, "in_grid", "runs", "partial", "errors", "cut_off", "failed"]
+        ]
         means = [cell["mean_arm_pulls"] or [] for cell in self._cells]
         names = [
             cell["arm_names"] or [""] * len(m) for cell, m in zip(self._cells, means, strict=True)
@@ -101,9 +108,12 @@ def report(folder: str | Path, **only: Any) -> Report:
         times = {cell: dict.fromkeys(_TIMES, 0.0) for cell in entries}
         reached = dict.fromkeys(entries, 0)
         for part in store.parts(missing):
-            for cell, rows in part.by_cell("run", "status", "pulls", "correct", "regret"):
+            for cell, rows in part.by_cell(
+                "run", "status", "pulls", "correct", "regret", "figures"
+            ):
                 if cell in entries:
                     runs, sums = rows.pop("run"), part.sums[cell]
+                    totals[cell].add_own(read_figures(rows.pop("figures")))
                     totals[cell].add(**rows, arm_pulls=sums["arm_pulls"])
                     times[cell] = {name: times[cell][name] + sums[name] for name in _TIMES}
                     reached[cell] = max(reached[cell], int(runs.max()) + 1)
@@ -117,9 +127,9 @@ def report(folder: str | Path, **only: Any) -> Report:
                 "requested": entry["runs"],
                 # Runs beyond those now asked for count too, so they must have no gaps either.
                 "partial": totals[cell].runs < max(entry["runs"], reached[cell]),
-                "guarantee": entry["guarantee"],
+                **{name: entry[name] for name in ("guarantee", "assumes", "unmet")},
                 **totals[cell].figures(),
-                "noun": entry.get("noun", "arm"),
+                "noun": entry["noun"],
                 "best": entry["best"],
                 "arm_names": entry["arm_names"],
                 **times[cell],

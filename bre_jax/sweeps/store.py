@@ -13,11 +13,19 @@ from typing import Any
 
 from bre_jax.errors import InputError
 from bre_jax.io.files import replacing
-from bre_jax.sweeps.parts import FORMAT_VERSION, RunsPart, part_files, read_part
+from bre_jax.sweeps.parts import FORMAT_VERSION, LABELS, RunsPart, part_files, read_part
 from bre_jax.sweeps.shards import Missing, Shard
 
 _FORMAT = "bre-jax sweep"
 _CELL_KEYS = {"labels", "options", "folder", "runs", "state", "guarantee", "best", "arm_names"}
+# What a cell of format version 1 lacks.
+_LATER_KEYS: dict[str, Any] = {
+    "noun": "arm",
+    "assumes": None,
+    "unmet": [],
+    "inputs": None,
+    "stream_version": 1,
+}
 
 Manifest = dict[str, Any]
 
@@ -89,6 +97,11 @@ class Store:
             moved += len(going.rows)
         return moved
 
+    def upgrade_parts(self) -> None:
+        """Writes every part again with today's columns, so that pandas finds the same in all."""
+        for path in [*part_files(self.runs), *part_files(self.retired)]:
+            read_part(path).write(path, self.work)
+
     def _read_manifest(self) -> Manifest:
         try:
             manifest = json.loads(self._manifest.read_bytes())
@@ -100,10 +113,13 @@ class Store:
                 )
             whole = all(cell.keys() >= _CELL_KEYS for cell in manifest["cells"].values())
             if manifest["format"] == _FORMAT and whole and {"shards", "devices"} <= set(manifest):
+                for name, cell in manifest["cells"].items():
+                    labels = {label: cell["labels"].get(label, "") for label in LABELS}
+                    manifest["cells"][name] = _LATER_KEYS | cell | {"labels": labels}
                 return manifest
         except InputError:
             raise
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             pass
         raise InputError(f"{self._manifest} is damaged, or is not the manifest of a sweep")
 

@@ -19,7 +19,7 @@ import pyarrow as pa
 from bre_jax.simulation.results import spell_answers
 from bre_jax.simulation.stream import Ended, Stream, results_of
 from bre_jax.sweeps.cells import Cell
-from bre_jax.sweeps.parts import FORMAT_VERSION, OUTCOMES, SCHEMA, RunsPart
+from bre_jax.sweeps.parts import FORMAT_VERSION, OUTCOMES, SCHEMA, RunsPart, spell_figures
 from bre_jax.sweeps.store import Store
 
 FLUSH_SECONDS = 2.0
@@ -32,7 +32,7 @@ class Writer:
     def __init__(self, store: Store, cells: Sequence[Cell], stream: Stream) -> None:
         self._store, self._cells, self._stream = store, cells, stream
         labels = [c.labels | {"cell": c.id, "format_version": FORMAT_VERSION} for c in cells]
-        self._labels = pa.Table.from_pylist(labels, SCHEMA).drop_columns(list(OUTCOMES))
+        self._labels = pa.Table.from_pylist(labels, SCHEMA).drop_columns([*OUTCOMES, "figures"])
         self._waiting: collections.deque[Ended] = collections.deque()
         self._flushing, self._closed = threading.Lock(), threading.Event()
         self._saving: Future[None] = Future()
@@ -95,6 +95,7 @@ class Writer:
                 values = getattr(results, name)
                 values = spell_answers(values) if name == "answer" else values
                 columns[name].append(pa.array(values, kind, from_pandas=True))
+            columns["figures"].append(spell_figures(results.figures, len(results.run)))
             times = np.array([self._stream.seconds[index], self._stream.compile_seconds[index]])
             seconds, compile_seconds = (times - self._saved_times[index]).tolist()
             self._saved_times[index] = times

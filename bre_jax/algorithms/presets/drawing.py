@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from bre_jax.algorithms import selections, tracking
-from bre_jax.algorithms.boundary import Boundary
-from bre_jax.algorithms.duel import Duel
+from bre_jax.algorithms.adviser import Adviser
 from bre_jax.algorithms.dueling import Dueling
-from bre_jax.algorithms.glrt import Glrt
-from bre_jax.algorithms.presets.shared import Preset, common_fields, judge, named
-from bre_jax.algorithms.resample import Resample
+from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, common_fields, judge, named
+from bre_jax.algorithms.sampling import selections
+from bre_jax.algorithms.sampling.drawn import Boundary, Closest
+from bre_jax.algorithms.stopping.glrt import Glrt
+from bre_jax.algorithms.stopping.resample import Resample
+from bre_jax.errors import InputError
 from bre_jax.posteriors.start import Kind
 
 
@@ -16,7 +17,7 @@ def _drawing(
     name: str,
     doc: str,
     selection: selections.Selection,
-    duel: Duel | None = None,
+    duel: Any = None,
     usual_stop: str = "resample",
     **pulling: Any,
 ) -> Preset:
@@ -31,12 +32,20 @@ def _drawing(
         posterior: Kind = "auto",
         draws: Any = None,
         sampler: str = "auto",
-        stop: str = usual_stop,
-        threshold: str | None = None,
+        stop: Any = usual_stop,
+        threshold: Any = None,
     ) -> Dueling:
         resample = Resample(draws, sampler)
-        pair, last = duel or resample, judge(stop, threshold, resample)
-        parts = {"stop": None if last is pair else last, "posterior": posterior, **pulling}
+        pair, last = duel or resample, judge(stop, usual_stop, threshold, budget, resample)
+        stops_by_draws = stop == "resample" and budget is None
+        if (draws is not None or sampler != "auto") and not (duel is None or stops_by_draws):
+            raise InputError(
+                f"draws and sampler are for BRE's check, which {name} does not use here"
+            )
+        if isinstance(duel, Glrt) and isinstance(last, Glrt):  # its rivals are that very test's
+            pair = Glrt(last.threshold, linear=last.linear)
+        is_own = duel is None and stop == "resample"
+        parts = {"stop": None if is_own else last, "posterior": posterior, **pulling}
         return Dueling(
             pair, selection, **parts, **common_fields(name, delta, epsilon, budget, batch)
         )
@@ -78,15 +87,28 @@ t3c = _drawing(
     "t3c",
     "Top-two with a drawn leader, and the closest alternative as the challenger.",
     selections.wider,
-    Glrt(is_drawn=True),
+    Closest(),
     "glrt",
     coin=True,
 )
 eb_tc = _drawing(
     "eb-tc",
     "Top-two with the best estimate and its closest alternative, and forced exploration.",
-    tracking.wider_or_rare,
+    selections.wider_or_rare,
     Glrt(),
     "glrt",
     coin=True,
 )
+
+
+def next_advice(
+    delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int = 1, noise: str = "auto"
+) -> Adviser:
+    """What `bre-jax next` advises, with a look after every batch.
+
+    `noise` is "known", "estimated", or "auto", which estimates σ unless the problem gives it.
+    """
+    return Adviser(delta=delta, epsilon=epsilon, name="next", batch=batch, sigma=noise)
+
+
+ALGORITHMS["next"] = next_advice

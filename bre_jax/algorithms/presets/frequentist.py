@@ -1,16 +1,21 @@
 """Track-and-Stop, and the algorithms of confidence bounds and elimination."""
 
-from collections.abc import Callable
 from typing import Any
 
 from bre_jax import checks
-from bre_jax.algorithms import tracking as rules
-from bre_jax.algorithms.duel import Duel
 from bre_jax.algorithms.dueling import Dueling
-from bre_jax.algorithms.elimination import Pruning, Racing, Rejects
-from bre_jax.algorithms.intervals import Intervals, LilUcb
 from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, common_fields, judge, named
-from bre_jax.algorithms.selections import contested
+from bre_jax.algorithms.sampling.bounds import LilUcb, Widest
+from bre_jax.algorithms.sampling.designs import Allocation
+from bre_jax.algorithms.sampling.rule import SamplingRule
+from bre_jax.algorithms.sampling.survivors import Rejects, Survivors
+from bre_jax.algorithms.sampling.tracking import PlugIn
+from bre_jax.algorithms.stopping.elimination import Pruning, Racing
+from bre_jax.algorithms.stopping.glrt import Glrt
+from bre_jax.algorithms.stopping.intervals import Intervals
+from bre_jax.algorithms.stopping.most_pulled import MostPulled
+from bre_jax.algorithms.stopping.rule import StoppingRule
+from bre_jax.bounds.lower import oracle_weights
 
 
 def track_and_stop(
@@ -20,16 +25,26 @@ def track_and_stop(
     budget: Any = None,
     batch: int = 1,
     tracking: str = "d",
-    stop: str = "glrt",
-    threshold: str | None = None,
+    stop: Any = "glrt",
+    threshold: Any = None,
 ) -> Dueling:
     """Track-and-Stop: follows the oracle weights of its estimates, and is optimal as δ falls.
 
     `tracking` is "d", for the present weights, or "c", for their running sum.
     """
-    selection = rules.behind_or_rare if tracking == "d" else rules.furthest_behind
+    last = judge(stop, "glrt", threshold, budget)
+    test = Glrt(last.threshold, linear=last.linear) if isinstance(last, Glrt) else Glrt()
     fields = common_fields("track-and-stop", delta, epsilon, budget, batch)
-    return Dueling(rules.PlugIn(tracking), selection, stop=judge(stop, threshold), **fields)
+    return Dueling(PlugIn(tracking, test), stop=last, **fields)
+
+
+class Oracle(Dueling):
+    """Follows an `Allocation`. If that has no weights, the simulator gives it the true w*."""
+
+    def knowing(self, problem: Any) -> Dueling:
+        if getattr(self.duel, "weights", None) is not None:
+            return self
+        return self.replace(duel=Allocation(oracle_weights(problem)))
 
 
 def oracle(
@@ -39,16 +54,16 @@ def oracle(
     weights: Any = None,
     budget: Any = None,
     batch: int = 1,
-    stop: str = "glrt",
-    threshold: str | None = None,
+    stop: Any = "glrt",
+    threshold: Any = None,
 ) -> Dueling:
     """A yardstick: follows the true oracle weights, or any others that it is given."""
     if weights is not None:
         weights = checks.real_array("weights", weights, ndim=[1])
         checks.require("weights", weights, *checks.NOT_NEGATIVE)
         checks.require("the sum of weights", weights.sum(), *checks.POSITIVE)
-    last, fields = judge(stop, threshold), common_fields("oracle", delta, epsilon, budget, batch)
-    return rules.Oracle(rules.Allocation(weights), rules.following, stop=last, **fields)
+    fields = common_fields("oracle", delta, epsilon, budget, batch)
+    return Oracle(Allocation(weights), stop=judge(stop, "glrt", threshold, budget), **fields)
 
 
 ALGORITHMS.update({"track-and-stop": track_and_stop, "oracle": oracle})
@@ -62,13 +77,15 @@ def _bounding(name: str, doc: str, duel: Intervals, together: int = 1) -> Preset
         budget: Any = None,
         batch: int = 1,
         intervals: str = duel.intervals,
-        stop: str | None = None,
-        threshold: str | None = None,
+        stop: Any = None,
+        threshold: Any = None,
     ) -> Dueling:
-        pair = duel.replace(intervals=intervals, threshold=threshold or "proven")
-        last = None if stop is None else judge(stop, threshold)
+        # A function is for the stopping rule alone, but a word also sets the intervals' width.
+        own = "proven" if threshold is None or (callable(threshold) and stop) else threshold
+        pair = Widest(duel.replace(intervals=intervals, threshold=own))
+        last = stop and judge(stop, None, threshold, budget)
         fields = common_fields(name, delta, epsilon, budget, batch)
-        return Dueling(pair, contested, stop=last, together=together, **fields)
+        return Dueling(pair, stop=last, together=together, **fields)
 
     return named(name, doc, preset)
 
@@ -102,8 +119,8 @@ def _racing(name: str, doc: str, intervals: str) -> Preset:
     def preset(
         delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int = 1, threshold: str | None = None
     ) -> Dueling:
-        duel = Racing(intervals, threshold or "proven")
-        return Dueling(duel, rules.following, **common_fields(name, delta, epsilon, None, batch))
+        duel = Survivors(Racing(intervals, threshold or "proven"))
+        return Dueling(duel, **common_fields(name, delta, epsilon, None, batch))
 
     return named(name, doc, preset)
 
@@ -114,11 +131,11 @@ racing = _racing(
 kl_racing = _racing("kl-racing", "Racing with the family's own intervals.", "kl")
 
 
-def _fixed(name: str, doc: str, duel: Duel, selection: Callable[..., Any]) -> Preset:
+def _fixed(name: str, doc: str, duel: SamplingRule, stop: StoppingRule | None = None) -> Preset:
     def preset(
         delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int = 1
     ) -> Dueling:
-        return Dueling(duel, selection, **common_fields(name, delta, epsilon, budget, batch))
+        return Dueling(duel, stop=stop, **common_fields(name, delta, epsilon, budget, batch))
 
     return named(name, doc, preset)
 
@@ -127,23 +144,20 @@ lil_ucb = _fixed(
     "lil-ucb",
     "lil'UCB: pulls the highest bound, until one arm has had most of the pulls.",
     LilUcb(),
-    contested,
+    MostPulled(chosen_by="preset"),
 )
 successive_rejects = _fixed(
     "successive-rejects",
     "The best arm within a budget, dropping one arm in each phase.",
     Rejects(),
-    rules.following,
 )
 sequential_halving = _fixed(
     "sequential-halving",
     "The best arm within a budget, dropping half of the arms in each phase.",
     Rejects(halving=True),
-    rules.following,
 )
 find_top_winner = _fixed(
     "find-top-winner",
     "FindTopWinner: doubles the precision of all surviving leaves, and prunes the tree.",
-    Pruning(),
-    rules.following,
+    Survivors(Pruning()),
 )

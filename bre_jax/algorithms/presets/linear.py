@@ -3,20 +3,15 @@
 from typing import Any
 
 from bre_jax import checks
-from bre_jax.algorithms import selections, tracking
-from bre_jax.algorithms.bayesgap import BayesGap
 from bre_jax.algorithms.dueling import Dueling
-from bre_jax.algorithms.gap import Gap
-from bre_jax.algorithms.presets.shared import (
-    ALGORITHMS,
-    Preset,
-    common_fields,
-    judge,
-    named,
-    width_for,
-)
+from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, common_fields, judge, named
 from bre_jax.algorithms.rage import Rage
-from bre_jax.algorithms.xy_static import AllPairs, FixedDesignGap
+from bre_jax.algorithms.sampling import selections
+from bre_jax.algorithms.sampling.bayesgap import BayesGap
+from bre_jax.algorithms.sampling.designs import AllPairs
+from bre_jax.algorithms.stopping.gap import FixedDesignGap, Gap
+from bre_jax.algorithms.stopping.glrt import Glrt
+from bre_jax.algorithms.stopping.named import clash
 from bre_jax.errors import InputError
 
 RULES = {"greedy": selections.variance_reduction, "ratio": selections.allocation_ratio}
@@ -27,10 +22,19 @@ _GAP_OPTIONS = """
 """
 
 
-def _gap(width: str | None, threshold: str | None, norm_bound: Any) -> Gap:
+def _rules(
+    width: str | None, threshold: Any, norm_bound: Any, stop: Any, usual: str | None, budget: Any
+) -> tuple[Gap, Any]:
+    """The gap rule that sets the widths of the sampling, and the rule that stops."""
     if width is not None and threshold is not None:
         raise InputError("give width or threshold, not both")
-    return Gap(width_for(threshold) if width is None else width, norm_bound)
+    gap = Gap("determinant" if width is None else width, norm_bound)
+    if threshold is not None and not callable(threshold):
+        gap = gap.with_threshold(threshold)
+    glrt = Glrt("heuristic" if gap.width == "heuristic" else "proven", linear=gap)
+    # A rule that is handed over whole has not been given this threshold yet.
+    passed = threshold if callable(threshold) or not isinstance(stop, str | None) else None
+    return gap, judge(stop, usual, passed, budget, gap, glrt)
 
 
 def _lingape(name: str, doc: str, pair: str) -> Preset:
@@ -43,14 +47,14 @@ def _lingape(name: str, doc: str, pair: str) -> Preset:
         width: str | None = None,
         rule: str = "greedy",
         norm_bound: Any = None,
-        stop: str = "gap",
-        threshold: str | None = None,
+        stop: Any = "gap",
+        threshold: Any = None,
     ) -> Dueling:
         checks.choice("rule", rule, RULES)
-        duel = _gap(width, threshold, norm_bound).replace(pair=pair)
-        last = judge(stop, None, gap=duel)
+        gap, last = _rules(width, threshold, norm_bound, stop, "gap", budget)
+        duel, last = gap.replace(pair=pair), None if stop in ("gap", None) else last
         fields = common_fields(name, delta, epsilon, budget, batch)
-        return Dueling(duel, RULES[rule], stop=None if last is duel else last, **fields)
+        return Dueling(duel, RULES[rule], stop=last, **fields)
 
     rules = """`rule` is "greedy" (BRE-G's selection) or "ratio" (BRE-R's)."""
     return named(name, doc + _GAP_OPTIONS + rules, preset)
@@ -76,13 +80,16 @@ def _bayesgap(name: str, doc: str, usual_stop: str | None) -> Preset:
         batch: int = 1,
         width: str | None = None,
         norm_bound: Any = None,
-        stop: str | None = usual_stop,
-        threshold: str | None = None,
+        stop: Any = usual_stop,
+        threshold: Any = None,
     ) -> Dueling:
-        gap = _gap(width, threshold, norm_bound)
-        last = None if stop is None else judge(stop, None, gap=gap)
+        if budget is not None and any(x is not None for x in (width, threshold, norm_bound)):
+            raise clash("width, threshold or norm_bound")
+        gap, last = _rules(width, threshold, norm_bound, stop, usual_stop, budget)
+        kind = usual_stop or stop  # bayesgap with a stopping rule is one of the other two
+        duel = BayesGap(gap, "f" if kind == "gap" else "b" if kind else "")
         fields = common_fields(name, delta, epsilon, budget, batch)
-        return Dueling(BayesGap(gap.width, gap.norm_bound), selections.wider, stop=last, **fields)
+        return Dueling(duel, selections.wider, stop=last, **fields)
 
     return named(name, doc + _GAP_OPTIONS, preset)
 
@@ -98,13 +105,13 @@ def xy_static(
     *,
     budget: Any = None,
     batch: int = 1,
-    stop: str = "gap",
-    threshold: str | None = None,
+    stop: Any = "gap",
+    threshold: Any = None,
 ) -> Dueling:
     """XY-static: tracks the one design that best tells all pairs of arms apart."""
-    last = FixedDesignGap(threshold or "proven") if stop == "gap" else judge(stop, threshold)
+    last = judge(stop, "gap", threshold, budget, FixedDesignGap())
     fields = common_fields("xy-static", delta, epsilon, budget, batch)
-    return Dueling(AllPairs(), tracking.following, stop=last, **fields)
+    return Dueling(AllPairs(), stop=last, **fields)
 
 
 def rage(delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int = 1) -> Rage:

@@ -3,20 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from bre_jax import checks
-from bre_jax.algorithms.credible import Credible
-from bre_jax.algorithms.duel import Duel
 from bre_jax.algorithms.dueling import Dueling
-from bre_jax.algorithms.gap import Gap
-from bre_jax.algorithms.glrt import Glrt
-from bre_jax.algorithms.resample import Resample
-from bre_jax.bounds.thresholds import THRESHOLDS
-from bre_jax.errors import InputError
+from bre_jax.algorithms.stopping.named import clash, stopping_rule
+from bre_jax.algorithms.stopping.rule import StoppingRule
 
 Preset = Callable[..., Dueling]
 
 ALGORITHMS: dict[str, Callable[..., Any]] = {}
-STOPS = ("resample", "posterior", "gap", "glrt")
 
 
 def named(name: str, doc: str, preset: Preset) -> Preset:
@@ -32,18 +25,17 @@ def common_fields(name: str, delta: Any, epsilon: Any, budget: Any, batch: int) 
 
 
 def judge(
-    stop: str, threshold: str | None, resample: Resample | None = None, gap: Gap | None = None
-) -> Duel:
-    """The duel that `stop` names, which is `resample` or `gap` itself if that is given."""
-    checks.choice("stop", stop, STOPS)
-    if stop in ("gap", "glrt"):
-        gap = gap or Gap(width_for(threshold))
-        return gap if stop == "gap" else Glrt(gap)
-    if threshold is not None:
-        raise InputError("threshold applies only to stop=gap and stop=glrt")
-    return Credible() if stop == "posterior" else resample or Resample()
+    stop: Any, usual: str | None, threshold: Any, budget: Any, *at_hand: StoppingRule
+) -> StoppingRule | None:
+    """The rule that `stop` asks for, with its `threshold`. A budget may replace the `usual` one.
 
-
-def width_for(threshold: str | None) -> str:
-    checks.choice("threshold", threshold or "proven", THRESHOLDS)
-    return "heuristic" if threshold == "heuristic" else "determinant"
+    One of the kind that it names that is `at_hand` goes before a new one.
+    """
+    is_usual = stop is None or stop == usual
+    if budget is not None and (threshold is not None or not is_usual):
+        raise clash("threshold" if is_usual else "stop")
+    if stop is None and usual is None:
+        return None
+    rule = stopping_rule(usual if stop is None else stop, *at_hand)
+    rule = rule if threshold is None else rule.with_threshold(threshold)
+    return rule.replace(chosen_by="preset") if is_usual else rule

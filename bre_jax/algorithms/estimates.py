@@ -1,12 +1,15 @@
-"""What a real experiment has seen, and what follows from that alone."""
+"""What follows from a record alone, with next to no prior: the means, the noise and the fit."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from bre_jax.algorithms import misfit
+from bre_jax.algorithms.record import Record
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import initial_posterior
+from bre_jax.problems.families import means_of
 from bre_jax.problems.model import Model, Prior
 
 VAGUE = 1e6  # the prior's variance, in units of the noise's
@@ -14,40 +17,38 @@ _LOGIT_DEVIATION = 10.0  # of a prior that keeps a logistic fit finite
 _EXACT = 1e-10  # a fit that leaves less of the rewards' variance has only the prior's pull to show
 
 
-class Record(NamedTuple):
-    """For each arm (N,): its rewards' number, mean and sum of squares about that mean, and how many
-    of its pulls are under way."""
-
-    counts: Any
-    means: Any
-    squares: Any
-    pending: Any
-
-    def plus(self, other: "Record") -> "Record":
-        """Both records as one (Chan, Golub and LeVeque 1979)."""
-        counts, step = self.counts + other.counts, other.means - self.means
-        share = other.counts.astype(step.dtype) / counts.clip(1).astype(step.dtype)
-        squares = self.squares + other.squares + step**2 * share * self.counts.astype(step.dtype)
-        return Record(counts, self.means + step * share, squares, self.pending + other.pending)
-
-    @property
-    def pulls(self) -> Array:
-        """The counts as floats."""
-        return self.counts.astype(self.means.dtype)
-
-    def overall(self) -> tuple[Array, Array]:
-        """The mean and variance of all rewards. If they do not vary, any unit will do."""
-        total = jnp.maximum(self.pulls.sum(), 1)
-        mean = (self.pulls * self.means).sum() / total
-        variance = (self.squares + self.pulls * (self.means - mean) ** 2).sum() / total
-        return mean, jnp.where(variance > 0, variance, 1)
-
-
 class Noise(NamedTuple):
     """An estimate of the rewards' variance, each arm's (N,) or a common one."""
 
     variance: Array
     freedom: Array  # its degrees; with none, the variance is only a guess
+
+
+class Estimates(NamedTuple):
+    """`noise` is None if the model's is taken, and `fit` if there are no features."""
+
+    posterior: Posterior
+    unknown: Array  # (N,) the arms of which nothing is known
+    noise: Noise | None
+    fit: misfit.Fit | None
+
+
+def estimates_of(model: Model, record: Record) -> Estimates:
+    noise = variance = fit = None
+    if not model.noise_is_given:
+        noise = estimated_noise(model, record)
+        guess = typical_variance(record, noise) / jnp.maximum(noise.freedom, 1)
+        variance = jnp.where(noise.variance > 0, noise.variance, guess)
+    posterior = belief(model, record, variance)
+    if model.span is not None:
+        fitted = means_of(model.family, posterior.mean)
+        rank = jnp.round((record.pulls * posterior.variance / posterior.noise_variance).sum())
+        if model.family == "logistic":
+            fit = misfit.logistic(record.pulls, record.means, fitted, rank)
+        else:
+            known = model.noise if model.noise_is_given else None
+            fit = misfit.linear(record.pulls, record.means, record.squares, fitted, rank, known)
+    return Estimates(posterior, is_unknown(model, record), noise, fit)
 
 
 def estimated_noise(model: Model, record: Record) -> Noise:

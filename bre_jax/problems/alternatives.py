@@ -4,26 +4,26 @@ With pull counts and empirical means, that cost is the GLRT's statistic. With sh
 and the true means, its largest value is 1/T*.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from bre_jax.algebra import gram, inverse_norms
-from bre_jax.bounds.divergences import Divergence, Gaussian
-from bre_jax.numerics import one_hot
 from bre_jax.parts import Part, static
 from bre_jax.problems.covers import Cover, Swaps
+from bre_jax.problems.divergences import Divergence, Gaussian
 from bre_jax.problems.model import Model
-from bre_jax.problems.targets import Target
-from bre_jax.problems.trees import Maximin
 
 FAR = 1e30  # the cost of what cannot happen; infinity would spoil sums and gradients
 
 
 class Alternatives(Part):
     """The worlds in which the leader is not ε-good, in H kinds. Costs are concave in `counts`."""
+
+    @property
+    def accuracy(self) -> float:
+        """The relative error of the least cost, if the worlds are only sampled on a grid."""
+        return 0.0
 
     def costs(self, counts: Array, softness: Array | None = None) -> Array:
         """Of the closest world (H,) of each kind. `softness` smooths any minimum within a kind."""
@@ -87,60 +87,6 @@ class Pairs(Alternatives):
         return jnp.where(self.cover.valid & (margin < kl.highest - kl.lowest), costs, FAR)
 
 
-class Levels(Alternatives):
-    """A tree's: the leader's value falls to a level, and another move's rises to ε above that.
-
-    The levels are the middles of H equal cells, which reach from the runner-up to the leader.
-    """
-
-    tree: Maximin
-    leader: Array
-    means: Array
-    divergence: Divergence
-    epsilon: Array
-    cells: int = static()
-
-    def costs(self, counts: Array, softness: Array | None = None) -> Array:
-        heights, _ = self._lines()
-        return self._cheapest(counts[:, None] * heights, softness)
-
-    def least(self, counts: Array) -> Array:
-        # With a line under each leaf's cost, the total is concave in a cell: least at an end.
-        heights, rises = self._lines()
-        ends = (self._cheapest(counts[:, None] * (heights + x), None) for x in (rises, -rises))
-        return jnp.maximum(jnp.minimum(*ends).min(), 0)
-
-    def _lines(self) -> tuple[Array, Array]:
-        """For each leaf and cell (N, H), the cost at its middle, and the rise to an end."""
-        kl, means = self.divergence, self.means[:, None]
-        _, theirs, ours = self.tree.challenge(self.leader, self.means)
-        left, right = kl.span(theirs, ours, self.epsilon)
-        half = (right - left) / (2 * self.cells)
-        middles = left + half * jnp.arange(1, 2 * self.cells, 2, dtype=half.dtype)[None]
-        falls = self.tree.under(self.leader[0])[:, None]
-        goals = jnp.where(falls, middles, jnp.minimum(middles + self.epsilon, kl.highest))
-        must_move = jnp.where(falls, means > goals, means < goals)
-        heights, rises = kl.line_under(means, jnp.where(must_move, goals, means), half)
-        return jnp.where(must_move, jnp.minimum(heights, FAR), 0), jnp.where(must_move, rises, 0)
-
-    def _cheapest(self, leaves: Array, softness: Array | None) -> Array:
-        """A node falls with one child if it minimises, or else with all. Rising is the reverse."""
-
-        def any_one(costs: Array) -> Array:
-            return costs.min(axis=0) if softness is None else soft_min(costs, softness)
-
-        def join(is_max: bool, below: Any) -> Any:
-            if is_max:
-                return (below[0].sum(axis=0), any_one(below[1])), True
-            return (any_one(below[0]), below[1].sum(axis=0)), True
-
-        (falls, rises), _ = self.tree.walk((leaves, leaves), join)
-        is_leader = one_hot(self.leader[0], len(falls))[:, None]
-        return jnp.where(is_leader, falls, 0).sum(axis=0) + any_one(
-            jnp.where(is_leader, FAR, rises)
-        )
-
-
 def soft_min(costs: Array, softness: Array) -> Array:
     """Along the first axis."""
     least = jax.lax.stop_gradient(costs.min(axis=0, keepdims=True))
@@ -148,28 +94,14 @@ def soft_min(costs: Array, softness: Array) -> Array:
     return least[0] - softness * jnp.log(jnp.exp(exponents).sum(axis=0))
 
 
-def alternatives(
-    model: Model,
-    target: Target,
-    divergence: Divergence,
-    leader: Array,
-    means: Array,
-    epsilon: Array | None = None,
-    cells: int | None = None,
+def of_cover(
+    cover: Cover, model: Model, divergence: Divergence, means: Array, has_margin: bool
 ) -> Alternatives:
-    """For a target on the `means` themselves. `epsilon=None` is 0, and differentiable.
-
-    Without `cells`, a tree gets those of its cover, which hold some other worlds too.
-    """
-    margin = jnp.zeros((), means.dtype) if epsilon is None else epsilon
-    if isinstance(target, Maximin) and cells is not None and model.span is None:
-        return Levels(target, leader, means, divergence, margin, cells)
-    is_gaussian = isinstance(divergence, Gaussian)
-    cover = target.cover(leader, means, margin)
-    if isinstance(cover, Swaps) and not is_gaussian:
-        return Pairs(cover, means, divergence, epsilon is not None)
-    # Sums of Bernoulli means are judged by Hoeffding's bound.
-    variance = divergence.variance(means) if is_gaussian else jnp.asarray(1 / 4, means.dtype)
+    """The worlds in a cover's half-spaces. Sums of bounded means are judged by Hoeffding's bound,
+    and those of unbounded ones must have been refused, unless they are Gaussian."""
+    if cover.compares_pairs and not isinstance(divergence, Gaussian):
+        return Pairs(cover, means, divergence, has_margin)  # type: ignore[arg-type]
+    variance = divergence.gaussian_below().variance(means).astype(means.dtype)
     if model.span is None:
         return HalfSpaces(cover, means, variance, None)
     rewards = jnp.asarray(model.span.coordinates, means.dtype)

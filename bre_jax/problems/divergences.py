@@ -9,8 +9,11 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array, lax
 
+from bre_jax.errors import InputError
 from bre_jax.numerics import coarse
 from bre_jax.parts import Part, static
+from bre_jax.problems.families import FAMILIES
+from bre_jax.problems.model import Model
 
 _NEWTON_STEPS = 3  # leave a confidence bound too wide by under 1e-5 of its distance from the mean
 _BISECTIONS = 6
@@ -34,6 +37,17 @@ class Divergence(Part):
     def interval(self, mean: Array, radius: Array) -> tuple[Array, Array]:
         """The least and the largest means whose divergence from `mean` is within `radius` > 0."""
         raise NotImplementedError
+
+    @property
+    def has_fixed_noise(self) -> bool:
+        """Whether one σ makes the rewards sub-Gaussian, whatever their mean."""
+        return math.isfinite(self.highest - self.lowest)
+
+    def gaussian_below(self) -> "Gaussian":
+        """A Gaussian divergence that is at most this one."""
+        if not self.has_fixed_noise:
+            raise InputError(f"{type(self).__name__} rewards have no bound on their noise")
+        return Gaussian(self.exact, (self.highest - self.lowest) ** 2 / 4)  # Hoeffding's
 
     def meeting(self, high: Any, low: Any, counts: tuple[Array, Array], margin: Any) -> Array:
         """The level m that minimises counts[0]·kl(high, m) + counts[1]·kl(low, m + margin).
@@ -128,6 +142,13 @@ class Gaussian(Divergence):
         width = jnp.sqrt(2 * self.variance(mean) * radius)
         return mean - width, mean + width
 
+    @property
+    def has_fixed_noise(self) -> bool:
+        return True
+
+    def gaussian_below(self) -> "Gaussian":
+        return self
+
     def meeting(self, high: Any, low: Any, counts: tuple[Array, Array], margin: Any) -> Array:
         """The `counts` must be relative to each arm's noise."""
         return super().meeting(high, low if margin is None else low - margin, counts, None)
@@ -195,3 +216,12 @@ DIVERGENCES: dict[str, type[Divergence]] = {
     "poisson": Poisson,
     "exponential": Exponential,
 }
+
+
+def divergence_of(model: Model) -> Divergence:
+    """What judges an arm's own rewards, with the quick logarithms that a tick can afford."""
+    if model.family in DIVERGENCES:
+        return DIVERGENCES[model.family](exact=False)
+    if FAMILIES[model.family].link != "identity":
+        raise InputError(f"{model.family} rewards have no divergence, so use a rule of posteriors")
+    return Gaussian(False, jnp.asarray(model.noise) ** 2)

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax.algebra import gram, inverse_root, times
-from bre_jax.algorithms.least_l1 import least_l1
+from bre_jax.algorithms.sampling.least_l1 import least_l1
+from bre_jax.numerics import pick
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.model import Model
 from bre_jax.problems.span import span_of
@@ -64,8 +65,26 @@ def contested(model: Model, posterior: Posterior, contrast: Array) -> Array:
 
 
 def wider(model: Model, posterior: Posterior, contrast: Array) -> Array:
-    """Of those, favours the least known (BayesGap)."""
-    return jnp.where(contrast != 0, posterior.variance, -1)
+    """Of those, favours the least known (BayesGap, top-two rules).
+
+    If the actions are not the arms themselves, it favours the one that says most about those arms.
+    """
+    if model.is_plain:
+        return jnp.where(contrast != 0, posterior.variance, -1)
+    if model.action_arms is None or model.width > 1:
+        return variance_reduction(model, posterior, contrast)
+    return jnp.where(pick(contrast, model.action_arms) != 0, posterior.variance, -1)
+
+
+def wider_or_rare(model: Model, posterior: Posterior, contrast: Array) -> Array:
+    """The same with forced exploration (EB-TC)."""
+    return exploring(posterior.counts, wider(model, posterior, contrast))
+
+
+def exploring(counts: Array, scores: Array) -> Array:
+    """Forced exploration: the least pulled arm goes first while it has at most √t - N/2 pulls."""
+    counts = counts.astype(scores.dtype)
+    return jnp.where((counts.min() + len(counts) / 2) ** 2 <= counts.sum(), -counts, scores)
 
 
 def round_robin(model: Model, posterior: Posterior, contrast: Array) -> Array:

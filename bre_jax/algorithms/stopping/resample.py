@@ -1,4 +1,4 @@
-"""BRE's duel and Monte Carlo stopping check (Li, Du and Zhu 2021, Algorithm 1).
+"""BRE's Monte Carlo stopping check (Li, Du and Zhu 2021, Algorithm 1).
 
 One posterior draw names the leader. Further draws, c in all, look for a world in which another
 answer beats it by more than ε. The best answer there is the challenger; if none comes, stop.
@@ -14,13 +14,14 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks, noise
-from bre_jax.algorithms import skip
-from bre_jax.algorithms.duel import Duel, Verdict
-from bre_jax.algorithms.question import Question
+from bre_jax.algebra import solve
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.stopping import skip
+from bre_jax.algorithms.stopping.bayesian import Bayesian
+from bre_jax.algorithms.stopping.rule import Verdict
 from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, beats, coarse, pick, ties_among, tree_where
 from bre_jax.posteriors.posterior import Posterior
-from bre_jax.problems.problem import Task
 from bre_jax.problems.targets import Target
 
 SAMPLERS = ("auto", "literal")
@@ -44,8 +45,8 @@ class Search(NamedTuple):
     closest: tuple[Array, Array] | None  # the best rival seen and its gain, if that is needed
 
 
-class Resample(Duel):
-    """BRE's duel.
+class Resample(Bayesian):
+    """BRE's stopping check. Its evidence is the number of posterior draws without a challenger.
 
     Attributes:
         draws: c; by default ⌈2 ln(2/δ)/δ²⌉ (Eq 13).
@@ -61,10 +62,10 @@ class Resample(Duel):
         if self.draws is not None:
             vars(self)["draws"] = 1.0 * checks.count("draws", self.draws, least=2, most=10**30)
 
-    def check(self, task: Task, posterior: Posterior, question: Question) -> None:
-        if np.all(self._log_draws(question.delta, np) <= math.log(MAX_DRAWS)):
+    def check(self, look: Look) -> None:
+        if np.all(self._log_draws(look.delta, np) <= math.log(MAX_DRAWS)):
             return
-        if self._is_literal(task.target, posterior):
+        if self._is_literal(look.target, look.posterior):
             advice = "use sampler=auto"
             if self.sampler == "auto":
                 advice = "none can be skipped with this target and posterior"
@@ -72,7 +73,7 @@ class Resample(Duel):
                 f"sampler=literal makes at most {MAX_DRAWS:,.0f} draws a round, too few for this "
                 f"delta or draws; {advice}"
             )
-        if self.stops and not task.target.has_tight_cover(task.model.items, question.epsilon):
+        if self.stops and not look.target.has_tight_cover(look.model.items, look.epsilon):
             warnings.warn(
                 "with this target, this epsilon and delta under 0.0012, BRE uses a "
                 "stricter stopping check than the paper's, which can take several times the pulls",
@@ -83,48 +84,56 @@ class Resample(Duel):
         enough = self._log_draws(delta, np) >= Resample()._log_draws(delta, np)
         return "bayesian" if enough else "none"
 
-    def init(self, task: Task, posterior: Posterior) -> Search:
-        return self.new_search(task.target, posterior.centred(task.target))
-
-    def new_search(self, target: Target, posterior: Posterior) -> Search:
-        leader, zero = target.best(posterior.mean), jnp.zeros((), posterior.mean.dtype)
-        remembers = self._is_literal(target, posterior) and not self.stops
+    def init(self, look: Look) -> Search:
+        values = look.values
+        leader, zero = look.target.best(values.mean), jnp.zeros((), values.mean.dtype)
+        remembers = self._is_literal(look.target, values) and not self.stops
         return Search(leader, zero, (leader, zero) if remembers else None)
 
     def restart(self, state: Search) -> Search:
         return state._replace(spent=jnp.zeros_like(state.spent))
 
-    def noise(self, target: Target, posterior: Posterior, key: Array, shape: noise.Shape) -> Any:
+    def noise(self, look: Look, key: Array, shape: noise.Shape) -> Any:
         """Normals for the leader's draw and then the others; and the skip's uniforms."""
-        if self._is_literal(target, posterior):
+        posterior = look.posterior
+        if self._is_literal(look.target, posterior):
             return noise.normal(key, (*shape, 1 + LITERAL_BATCH, posterior.normals)), None
         normals = noise.normal(key, (*shape, 2, posterior.normals))
         return normals, noise.uniform(key, (*shape, 4), posterior.mean.dtype, stream=1)
 
-    def step(
-        self, question: Question, posterior: Posterior, state: Search, noise: Any
+    def judge(self, look: Look, state: Search, key: Any) -> tuple[Search, Verdict]:
+        values: Any = look.values
+        arms = None if look.model is None else look.target.contenders(look.model)
+        if arms is None or self.sampler != "auto":
+            return self._try(look, values, state, key)
+        # The same try, at less cost and with a tighter cover. The state numbers only `arms`.
+        look = look._replace(ties=ties_among(look.ties, arms))
+        state, verdict = self._try(look, values.among(arms), state, key)
+        contrast = jnp.zeros_like(values.mean).at[arms].set(verdict.contrast)
+        return state, verdict._replace(leader=pick(arms, verdict.leader), contrast=contrast)
+
+    def _try(
+        self, look: Look, posterior: Posterior, state: Search, noise: Any
     ) -> tuple[Search, Verdict]:
-        if question.contenders is not None and self.sampler == "auto":
-            return self._step_among(question.contenders, question, posterior, state, noise)
         if not self.stops:  # with ε > 0 there might be no challenger to find
-            question = question._replace(epsilon=jnp.zeros_like(question.epsilon))
-        target, fresh = question.target, state.spent == 0
+            look = look._replace(epsilon=jnp.zeros_like(look.epsilon))
+        target, fresh = look.target, state.spent == 0
         normals, uniforms = noise
-        drawn = target.best(posterior.draw(normals[0]), question.ties)
+        drawn = target.best(posterior.draw(normals[0]), look.ties)
         state = state._replace(leader=jnp.where(fresh, drawn, state.leader))
 
-        log_draws = self._log_draws(question.delta, jnp)
+        log_draws = self._log_draws(look.delta, jnp)
         log_unit = jnp.maximum(log_draws - math.log(_MAX_COUNTED), 0)
         # The factor keeps exp(ln 30) from rounding up to 31.
         limit = jnp.ceil(jnp.exp(log_draws - log_unit) * (1 - 1e-6))
         if self._is_literal(target, posterior):
             draw, challenger, gain, found, made = _draw_batch(
-                question, posterior, state.leader, normals[1:]
+                look, posterior, state.leader, normals[1:]
             )
         else:
-            cover = target.cover(state.leader, posterior.mean, question.epsilon, tight=self.stops)
+            cover = target.cover(state.leader, posterior.mean, look.epsilon, tight=self.stops)
             draw, log_wait, luck, hopeless = skip.propose(posterior, cover, normals[1], uniforms)
-            challenger, gain, wins = _best_rival(question, state.leader, draw)
+            challenger, gain, wins = _best_rival(look, state.leader, draw)
             near_miss = jnp.where((limit > MAX_DRAWS) | (not self.stops), NEAR_MISS_SHARE, 0)
             found = (luck < jnp.where(wins, 1, near_miss)) | hopeless
             made = jnp.maximum(jnp.ceil(coarse(jnp.exp, log_wait - log_unit)), 1)
@@ -139,16 +148,7 @@ class Resample(Duel):
         challenged = found & ~stop
         contrast = _contrast(target, posterior, state.leader, challenger, draw)
         state = state._replace(spent=jnp.where(challenged, 0, spent))
-        return state, Verdict(stop, challenged, state.leader, contrast)
-
-    def _step_among(
-        self, arms: Array, question: Question, posterior: Any, state: Search, noise: Any
-    ) -> tuple[Search, Verdict]:
-        """The same try, at less cost and with a tighter cover. The state numbers only `arms`."""
-        question = question._replace(ties=ties_among(question.ties, arms), contenders=None)
-        state, verdict = self.step(question, posterior.among(arms), state, noise)
-        contrast = jnp.zeros_like(posterior.mean).at[arms].set(verdict.contrast)
-        return state, verdict._replace(leader=pick(arms, verdict.leader), contrast=contrast)
+        return state, Verdict(stop, challenged, state.leader, contrast, spent, limit)
 
     def _is_literal(self, target: Target, posterior: Posterior) -> bool:
         return self.sampler == "literal" or not (target.has_cover and posterior.is_gaussian)
@@ -159,21 +159,21 @@ class Resample(Duel):
         return xp.log(2 * (math.log(2) - xp.log(delta))) - 2 * xp.log(delta)
 
 
-def _best_rival(question: Question, leader: Array, draw: Array) -> tuple[Array, Array, Array]:
+def _best_rival(look: Look, leader: Array, draw: Array) -> tuple[Array, Array, Array]:
     """The best other answer in the world `draw`, its gain there, and whether that is over ε."""
-    rival, theirs, ours = question.target.challenge(leader, draw, question.ties)
-    return rival, theirs - ours, beats(theirs, ours, question.epsilon)
+    rival, theirs, ours = look.target.challenge(leader, draw, look.ties)
+    return rival, theirs - ours, beats(theirs, ours, look.epsilon)
 
 
 def _draw_batch(
-    question: Question, posterior: Posterior, leader: Array, normals: Array
+    look: Look, posterior: Posterior, leader: Array, normals: Array
 ) -> tuple[Array, ...]:
     """A batch's first draw with a challenger, or else that with the closest rival.
 
     Returns the draw, that rival, its gain, whether it is a challenger, and the draws used.
     """
     draws = jax.vmap(posterior.draw)(normals)
-    rivals, gains, wins = jax.vmap(_best_rival, (None, None, 0))(question, leader, draws)
+    rivals, gains, wins = jax.vmap(_best_rival, (None, None, 0))(look, leader, draws)
     found = wins.any()
     index = argmax(jnp.where(wins, jnp.inf, gains))
     made = jnp.where(found, index + 1, LITERAL_BATCH).astype(gains.dtype)
@@ -196,4 +196,4 @@ def _contrast(
     steps = _STENCIL * jnp.stack([posterior.root, -posterior.root])
     points = jnp.stack([mean, draw])[:, None, None] + steps[None]
     ahead, behind = jnp.vectorize(lead, signature="(d)->()")(points).mean(axis=0)
-    return (ahead - behind) / (2 * _STENCIL)
+    return solve(posterior.root, (ahead - behind) / (2 * _STENCIL))  # from deviations to θ

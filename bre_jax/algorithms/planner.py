@@ -1,0 +1,185 @@
+"""The batch planner: it asks the stopping rule once, and the sampling rule for each turn.
+
+Each turn goes as if the pulls planned before it had returned what is expected of them.
+"""
+
+import operator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from bre_jax import checks
+from bre_jax.algorithms.knowledge import Knowledge
+from bre_jax.algorithms.rule import Look, either
+from bre_jax.algorithms.sampling.rule import Aim, SamplingRule
+from bre_jax.algorithms.sampling.selections import Selection
+from bre_jax.algorithms.stopping.rule import StoppingRule, Verdict
+from bre_jax.errors import InputError
+from bre_jax.numerics import argmax, one_hot, tree_where
+
+FUSED_SLOTS = 2  # up to so many need no loop, and so fuse with the rest of a tick
+
+
+class Both(NamedTuple):
+    """The two rules' states."""
+
+    sampling: Any
+    stopping: Any
+
+
+class Noise(NamedTuple):
+    """Randomness with a leading axis of turns."""
+
+    sampling: Any
+    stopping: Any = None
+    coin: Any = None
+
+
+class Plan(NamedTuple):
+    """A batch. Only the first turn saw the real data, so the rest is from that one."""
+
+    arms: Array  # (S,) as in a `Request`
+    counts: Array
+    states: Both
+    verdict: Verdict | None  # None under a budget
+    is_ready: Array  # False if a rule needs another try, or the run is over
+    is_starting: Array  # the pulls are arms' first ones, whatever the rules say
+
+
+class Planner(NamedTuple):
+    """A sampling rule and a stopping rule at work. The other fields are `Dueling`'s.
+
+    `stop` is None under a budget, or if the sampling rule brings that rule's verdict itself.
+    """
+
+    sampler: SamplingRule
+    stop: StoppingRule | None
+    selection: Selection | None = None
+    together: int = 1
+
+    def sizes(self, question: Look, batch: Any, most: int | None = None) -> Any:
+        """How often the arms of each turn are pulled. A traced batch of up to `most` pulls has
+        turns to spare, of size 0."""
+        xp, rounds = checks.namespace(batch), -(-batch // self.together)
+        room = min(-(-(most or batch) // self.together), self.sampler.most_turns(question))
+        turns, numbers = xp.minimum(rounds, room), xp.arange(room, dtype=np.int32)
+        return xp.where(numbers < turns, (rounds + turns - 1 - numbers) // turns, 0)
+
+    def plan(
+        self, question: Look, known: Knowledge, states: Both, noise: Noise, sizes: Any
+    ) -> Plan:
+        """`question` is a look with no data, and `sizes` are from the method above."""
+        first_pulls = self._first_pulls(question, known)
+        is_starting = jnp.asarray(False) if first_pulls is None else first_pulls.any()
+        is_known, sizes = not checks.is_traced(sizes), jnp.asarray(sizes, jnp.int32)
+        turns = len(sizes)
+
+        def noise_of(turn: Any) -> Noise:
+            return jax.tree.map(operator.itemgetter(turn), noise)
+
+        def take(turn: Any, carry: Any, is_last: bool = False) -> Any:
+            ahead, states, aim, arms = carry
+            scores = self._scores(
+                ahead.for_sampling(question), states.sampling, aim, noise_of(turn)
+            )
+            chosen = []
+            for slot in range(self.together):
+                arm = argmax(scores)
+                if first_pulls is not None:
+                    owed, slots = self.owed(question, ahead), turns * self.together
+                    arm = jnp.where(is_starting, _start_arm(ahead, first_pulls, owed, slots), arm)
+                chosen.append(arm)
+                if not is_last or slot + 1 < self.together:
+                    scores = jnp.where(one_hot(arm, len(scores)), -jnp.inf, scores)
+                    ahead = ahead.expecting(question.model, arm, sizes[turn])
+            arms = jnp.where(one_hot(turn, turns)[:, None], jnp.stack(chosen)[None], arms)
+            if is_last:
+                return ahead, states, aim, arms
+            ahead = ahead.each(lambda own: own.refined())
+            following = noise_of(jnp.minimum(turn + 1, turns - 1) if turns > FUSED_SLOTS else 1)
+            return ahead, *self._aim_again(question, ahead, states, aim, following), arms
+
+        states, aim, verdict = self._try(question, known, states, noise_of(0))
+        bare = aim._replace(ready=None, verdict=None)
+        carry = known, states, bare, jnp.zeros((turns, self.together), jnp.int32)
+        if turns <= FUSED_SLOTS:
+            for turn in range(turns):
+                carry = take(turn, carry, turn + 1 == turns)
+        else:
+            used = turns if is_known else (sizes > 0).sum(dtype=jnp.int32)
+            carry = lax.fori_loop(np.int32(0), used, take, carry)
+        counts = jnp.broadcast_to(sizes[:, None], carry[-1].shape).ravel()
+        return Plan(carry[-1].ravel(), counts, states, verdict, jnp.asarray(aim.ready), is_starting)
+
+    def owed(self, question: Look, known: Knowledge) -> Array | None:
+        """The arms (N,) without whose first reward a rule's data mean nothing."""
+        stopping = self.stop.owed(known.for_stopping(question)) if self.stop else None
+        own = self.sampler.owed(known.for_sampling(question))
+        return own if own is stopping else either(own, stopping)
+
+    def _first_pulls(self, question: Look, known: Knowledge) -> Array | None:
+        if self.stop is None:
+            return self.sampler.first_pulls(known.for_sampling(question))
+        wanted = self.stop.first_pulls(known.for_stopping(question))
+        return either(wanted, self.sampler.owed(known.for_sampling(question)))
+
+    def _try(
+        self, question: Look, known: Knowledge, states: Both, noise: Noise
+    ) -> tuple[Both, Aim, Verdict | None]:
+        state, aim = self.sampler.aim(known.for_sampling(question), states.sampling, noise.sampling)
+        if self.stop is None:
+            return Both(state, None), aim, aim.verdict if question.budget is None else None
+        own, verdict = self.stop.judge(
+            known.for_stopping(question), states.stopping, noise.stopping
+        )
+        return Both(state, own), aim._replace(ready=aim.ready & verdict.challenged), verdict
+
+    def _aim_again(
+        self, question: Look, ahead: Knowledge, states: Both, aim: Aim, noise: Noise
+    ) -> tuple[Both, Aim]:
+        """The last aim holds if this try finds none, or if the pulls so far would allow a stop."""
+        if aim.contrast is None and aim.weights is None:  # there is nothing to hold on to
+            look = ahead.for_sampling(question)
+            state, later = self.sampler.aim(look, states.sampling, noise.sampling)
+            return states._replace(sampling=state), aim._replace(scores=later.scores)
+        states, later, _ = self._try(question, ahead, states, noise)
+        return states, tree_where(later.ready, later._replace(ready=None, verdict=None), aim)
+
+    def _scores(self, look: Look, state: Any, aim: Aim, noise: Noise) -> Array:
+        if noise.coin is not None:
+            aim = aim._replace(contrast=_one_side(aim.contrast, noise.coin < 0.5))
+        if self.selection is None:
+            scores = self.sampler.select(look, state, aim, noise.sampling)
+        else:
+            scores = self.selection(look.model, look.posterior, aim.contrast)
+        check_scores("sampling", scores, look.model.arms)
+        return scores.astype(look.delta.dtype)
+
+
+def check_scores(kind: str, scores: Any, arms: int) -> None:
+    if (shape := getattr(scores, "shape", None)) != (arms,):
+        raise InputError(
+            f"the {kind} rule must return a score for each of the {arms} arms, "
+            f"but returned shape {shape}"
+        )
+
+
+def _one_side(contrast: Array, is_positive: Array) -> Array:
+    """The entries of one sign, or all if there are none."""
+    kept = jnp.where(is_positive, contrast > 0, contrast < 0)
+    return jnp.where(kept | ~kept.any(), contrast, 0)
+
+
+def _start_arm(known: Knowledge, wanted: Array, owed: Array | None, slots: int) -> Array:
+    """Goes round the `wanted` arms, those that are `owed` first."""
+    arms, counts = len(wanted), known.counts
+    if slots > 1:  # the earlier slots have taken their turns
+        wanted &= counts == jnp.where(wanted, counts, checks.MAX_COUNT).min()
+    order = jnp.arange(arms, dtype=jnp.int32)
+    if owed is None:
+        return jnp.where(wanted, order, arms).min()
+    first = jnp.where(owed, order, jnp.where(wanted, order + arms, 2 * arms)).min()
+    return jnp.where(first < arms, first, first - arms)

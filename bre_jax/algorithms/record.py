@@ -1,0 +1,76 @@
+"""The rewards so far, summed up for each arm. It knows no model."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax.numerics import compensated_add, one_hot, pick
+
+
+class Record(NamedTuple):
+    """What has been seen of each arm. If a pull returns a vector, rewards have a second axis.
+
+    Attributes:
+        counts: (N,) int32, the pulls so far.
+        means: (N,) of their rewards; 0 before the first.
+        squares: (N,) the sum of the rewards' squares about that mean; None if no rule reads it.
+    """
+
+    counts: Any
+    means: Any
+    squares: Any
+    sums: Any = None  # if kept, the means are these over the counts, so equal tallies tie exactly
+    remainders: Any = None  # in float32, what rounding has dropped from the sums, or else the means
+    under_way: Any = None  # in a real experiment, the pulls whose rewards are still to come
+
+    @staticmethod
+    def empty(shape: tuple[int, ...], dtype: Any, *, squares: bool, sums: bool) -> "Record":
+        zeros = jnp.zeros(shape, dtype)
+        optional = (zeros if kept else None for kept in (squares, sums, dtype != jnp.float64))
+        return Record(jnp.zeros(shape[0], jnp.int32), zeros, *optional)
+
+    @property
+    def pulls(self) -> Array:
+        """The counts as floats."""
+        return self.counts.astype(self.means.dtype)
+
+    def told(self, arm: Array, count: Array, total: Array, squares: Array | None) -> "Record":
+        """After `count` more pulls of an arm, whose rewards have this `total` and these `squares`
+        about their own mean."""
+        own = jax.tree.map(lambda column: pick(column.T, arm), self)
+        own = own.plus(count, total / jnp.maximum(count, 1).astype(total.dtype), squares, total)
+        pulled = one_hot(arm, len(self.counts))
+        return jax.tree.map(
+            lambda new, old: jnp.where(
+                jnp.expand_dims(pulled, range(1, old.ndim)), jnp.expand_dims(new, 0), old
+            ),
+            own,
+            self,
+        )
+
+    def plus(self, count: Any, mean: Any, squares: Any, total: Any = None) -> "Record":
+        """One arm's entries after more rewards (Chan, Golub and LeVeque 1979). It takes NumPy's
+        numbers too, and needs their `total` only if sums are kept."""
+        counts, step = self.counts + count, mean - self.means
+        divisor = counts.clip(1).astype(step.dtype)
+        share = count.astype(step.dtype) / divisor
+        if self.sums is None:
+            step = step if self.remainders is None else step - self.remainders
+            means, remainders = compensated_add(self.means, self.remainders, step * share)
+            later = self._replace(counts=counts, means=means, remainders=remainders)
+        else:
+            sums, remainders = compensated_add(self.sums, self.remainders, total)
+            later = Record(counts, sums / divisor, self.squares, sums, remainders, self.under_way)
+        if self.squares is None:
+            return later
+        between = step**2 * share * self.counts.astype(step.dtype)
+        return later._replace(squares=self.squares + (0 if squares is None else squares) + between)
+
+    def overall(self) -> tuple[Array, Array]:
+        """The mean and variance of all rewards. If they do not vary, any unit will do."""
+        total = jnp.maximum(self.pulls.sum(), 1)
+        mean = (self.pulls * self.means).sum() / total
+        variance = (self.squares + self.pulls * (self.means - mean) ** 2).sum() / total
+        return mean, jnp.where(variance > 0, variance, 1)

@@ -1,0 +1,40 @@
+"""Refusals that several rules share. Each names the algorithms that would work."""
+
+from bre_jax.errors import InputError
+from bre_jax.problems.divergences import divergence_of
+from bre_jax.problems.model import Model
+from bre_jax.problems.targets import Target, TopK
+
+
+def cannot(name: str, what: str) -> InputError:
+    return InputError(f"{name} cannot handle {what}; bre-g, bre-a, bre-r and uniform can")
+
+
+def require_cover(name: str, target: Target) -> None:
+    if not target.has_cover:
+        raise cannot(name, target.without_cover)
+
+
+def require_linear_gaussian(name: str, model: Model) -> None:
+    if not model.is_linear_gaussian or model.reads_theta:
+        raise cannot(name, model.peculiarity)
+
+
+def require_plain(name: str, model: Model) -> None:
+    """For algorithms that pull the arms that they compare."""
+    if not model.is_plain:
+        raise cannot(name, "action sets, separate target features, or your own f or g")
+
+
+def require_top_k(name: str, model: Model, target: Target, most: int | None = None) -> None:
+    require_plain(name, model)
+    if not isinstance(target, TopK):
+        raise cannot(name, "a list of sets, a graph or a tree as the target")
+    if most is not None and target.k > most:
+        raise cannot(name, f"k = {target.k}")
+
+
+def require_fixed_noise(name: str, model: Model) -> None:
+    """For rules that put Hoeffding's bound in the place of the family's divergence."""
+    if not divergence_of(model).has_fixed_noise:
+        raise cannot(name, f"{model.family} rewards, which have no fixed noise")

@@ -1,0 +1,1 @@
+"""Sampling rules: what to pull."""

@@ -1,0 +1,60 @@
+"""Sampling rules that follow the same shares whatever the rewards."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax.algorithms.requirements import require_linear_gaussian, require_plain, require_top_k
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.sampling.rule import Aim, Sharing
+from bre_jax.algorithms.stopping.gap import FixedDesignGap
+from bre_jax.bounds.design import check_size, start_design
+from bre_jax.errors import InputError
+from bre_jax.posteriors.posterior import Posterior
+from bre_jax.posteriors.start import Kind
+
+
+class Design(Sharing):
+    """Its state is the shares. Only the answer at the end of a budget needs a posterior."""
+
+    is_adaptive = False
+
+    def reads(self, look: Look) -> tuple[str, ...]:
+        return () if look.budget is None else ("posterior",)
+
+    def owed(self, look: Look) -> Array | None:
+        return None if look.budget is None else look.posterior.owed
+
+    def aim(self, look: Look, state: Array, noise: None) -> tuple[Array, Aim]:
+        return state, Aim(weights=state)
+
+
+class AllPairs(Design):
+    """XY-static's (Soare, Lazaric and Munos 2014): the design that best tells all pairs apart."""
+
+    def belief(self, look: Look, kind: Kind) -> Posterior:
+        return FixedDesignGap().belief(look, kind)
+
+    def check(self, look: Look) -> None:
+        require_top_k("xy-static", look.model, look.target)
+        require_linear_gaussian("xy-static", look.model)
+        check_size(look.model, "xy-static")
+
+    def init(self, look: Look) -> Array:
+        # Nothing here depends on the run, so runs of one problem share the work.
+        return start_design(look.model, jnp.ones(look.model.arms, bool)).solved().weights
+
+
+class Allocation(Design):
+    """Follows the `weights` (N,) that it is given."""
+
+    weights: Any = None
+
+    def check(self, look: Look) -> None:
+        require_plain("oracle", look.model)
+        if self.weights is None or len(self.weights) != look.model.arms:
+            raise InputError(f"weights must have an entry for each of {look.model.arms} arms")
+
+    def init(self, look: Look) -> Array:
+        return jnp.asarray(self.weights, look.delta.dtype)

@@ -1,0 +1,74 @@
+"""Sampling rules whose leader is the best answer of one posterior draw."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import noise
+from bre_jax.algorithms.empirical import on_means
+from bre_jax.algorithms.requirements import require_cover, require_top_k
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.sampling.rule import Aim, SamplingRule
+from bre_jax.algorithms.stopping import glrt
+from bre_jax.parts import static
+
+
+class Drawn(SamplingRule):
+    """Its noise is the normals of that draw."""
+
+    names_challenger = True
+
+    def reads(self, look: Look) -> tuple[str, ...]:
+        return ("posterior",)
+
+    def owed(self, look: Look) -> Array | None:
+        return look.posterior.owed
+
+    def noise(self, look: Look, key: Array, shape: noise.Shape) -> Array:
+        return noise.normal(key, (*shape, look.posterior.normals))
+
+
+class Boundary(Drawn):
+    """BLUCB's (Li, Du and Zhu 2021, Section 8.1): the draw's second best answer challenges.
+
+    For top-K the two differ in the draw's K-th and (K + 1)-th arms.
+    """
+
+    def check(self, look: Look) -> None:
+        require_top_k("blucb", look.model, look.target)
+
+    def aim(self, look: Look, state: None, noise: Array) -> tuple[None, Aim]:
+        target, draw = look.target, look.values.draw(noise)
+        leader = target.best(draw, look.ties)
+        rival, _, _ = target.challenge(leader, draw, look.ties)
+        contrast = jnp.sign(target.weights(leader, draw) - target.weights(rival, draw))
+        return state, Aim(contrast=contrast)
+
+
+class Closest(Drawn):
+    """T3C's (Shang et al. 2020): the closest alternative challenges.
+
+    With a prior or features it is closest by the posterior, and otherwise by the arms' own rewards.
+    """
+
+    is_drawn: bool = static(default=True)  # unread, but stored sweeps' ids count it
+
+    def reads(self, look: Look) -> tuple[str, ...]:
+        return ("record", "posterior") if self._by_record(look) else ("posterior",)
+
+    def check(self, look: Look) -> None:
+        if self._by_record(look):
+            return glrt.Glrt().check(look)
+        return require_cover("t3c", look.target)
+
+    def first_pulls(self, look: Look) -> Array:
+        return look.counts == 0
+
+    def aim(self, look: Look, state: None, noise: Array) -> tuple[None, Aim]:
+        by_record = self._by_record(look)
+        target = on_means(look) if by_record else look.target
+        closest = glrt.closest_in_record if by_record else glrt.closest_in_posterior
+        contrast, _ = closest(look, target.best(look.values.draw(noise), look.ties))
+        return state, Aim(contrast=contrast)
+
+    def _by_record(self, look: Look) -> bool:
+        return glrt.is_independent(look.model) and look.model.prior is None

@@ -1,0 +1,97 @@
+"""Track-and-Stop's sampling rule (Garivier and Kaufmann 2016)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bre_jax import checks
+from bre_jax.algorithms.empirical import on_means, tally
+from bre_jax.algorithms.requirements import cannot, require_plain
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.sampling.rule import Aim, SamplingRule
+from bre_jax.algorithms.sampling.selections import exploring
+from bre_jax.algorithms.stopping.glrt import GRID, Glrt, is_independent
+from bre_jax.bounds.lower import is_best_arm, solver_obstacle
+from bre_jax.bounds.solvers import best_arm_step, tracking_step
+from bre_jax.noise import Shape
+from bre_jax.posteriors.posterior import Posterior
+from bre_jax.posteriors.start import Kind
+from bre_jax.problems.divergences import Divergence, Gaussian
+from bre_jax.problems.problem import Task
+
+TRACKINGS = ("d", "c")
+
+
+class Shares(NamedTuple):
+    weights: Array  # w* at the last estimates, from which the next are sought
+    goals: Array | None  # their running sum, for C-tracking
+
+
+class PlugIn(SamplingRule):
+    """Follows the oracle weights of the estimates.
+
+    Its aim is how many pulls each arm should have had after the next one.
+
+    Attributes:
+        test: the GLRT whose estimates it plugs in.
+    """
+
+    tracking: str = "d"
+    test: Glrt = Glrt()
+
+    def __post_init__(self) -> None:
+        checks.choice("tracking", self.tracking, TRACKINGS)
+
+    def reads(self, look: Look) -> tuple[str, ...]:
+        return self.test.reads(look)
+
+    def belief(self, look: Look, kind: Kind) -> Posterior:
+        return self.test.belief(look, kind)
+
+    def check(self, look: Look) -> None:
+        require_plain("track-and-stop", look.model)
+        if reason := solver_obstacle(Task(look.model, look.target), exact=False):
+            raise cannot("track-and-stop", reason)
+        self.test.check(look)
+
+    def owed(self, look: Look) -> Array | None:
+        return self.test.owed(look)
+
+    def noise(self, look: Look, key: Array, shape: Shape) -> None:
+        return None
+
+    def init(self, look: Look) -> Shares:
+        equal = jnp.full(look.model.arms, 1 / look.model.arms, look.delta.dtype)
+        return Shares(equal, 0 * equal if self.tracking == "c" else None)
+
+    def aim(self, look: Look, state: Shares, noise: None) -> tuple[Shares, Aim]:
+        means, divergence = _estimates(look)
+        pulls = (look.counts.sum(dtype=jnp.int32) + 1).astype(means.dtype)
+        if is_best_arm(Task(look.model, look.target)):
+            # Arms with equal means must get equal weights, or float32's round-off picks the pull.
+            exact = divergence.replace(exact=True)
+            weights = best_arm_step(exact, means, state.weights, look.epsilon)
+        else:
+            leader, target = look.target.best(means, look.ties), on_means(look)
+            rivals = target.alternatives(look.model, divergence, leader, means, look.epsilon, GRID)
+            weights = tracking_step(rivals, state.weights, lax.rsqrt(pulls + 16))
+        if state.goals is None:
+            return Shares(weights, None), Aim(weights=pulls * weights)
+        # Every arm's weight is kept over a floor, which is its forced exploration.
+        floor = lax.rsqrt(len(means) ** 2 + pulls) / 2
+        spare = jnp.maximum(weights - floor, 0)
+        floored = floor + spare * ((1 - len(means) * floor) / spare.sum())
+        goals = state.goals + floored * (pulls - state.goals.sum())
+        return Shares(weights, goals), Aim(weights=goals)
+
+    def select(self, look: Look, state: Shares, aim: Aim, noise: None) -> Array:
+        lacking = aim.weights - look.counts.astype(aim.weights.dtype)
+        return exploring(look.counts, lacking) if self.tracking == "d" else lacking
+
+
+def _estimates(look: Look) -> tuple[Array, Divergence]:
+    if is_independent(look.model):
+        means, _, divergence = tally(look)
+        return means, divergence
+    return look.values.mean, Gaussian(False, look.posterior.noise_variance)

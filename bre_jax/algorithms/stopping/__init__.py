@@ -1,0 +1,1 @@
+"""Stopping rules: whether the evidence is enough, and what that promises."""

@@ -1,0 +1,113 @@
+"""Stopping rules that rule arms out for good. Their states say which are still `alive`."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax.algorithms.empirical import Empirical, own_rewards, tally
+from bre_jax.algorithms.requirements import cannot, require_fixed_noise, require_top_k
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.stopping.intervals import Confident, by_intervals
+from bre_jax.algorithms.stopping.rule import StoppingRule, Verdict
+from bre_jax.checks import MAX_COUNT
+from bre_jax.errors import InputError
+from bre_jax.problems.assumptions import Assumption
+from bre_jax.problems.targets import TopK, members_of
+from bre_jax.problems.trees import Maximin
+
+
+def rounds_made(look: Look, alive: Array) -> Array:
+    """How often every survivor has been pulled."""
+    return jnp.where(alive, look.counts, MAX_COUNT).min()
+
+
+def _refuse_budget(name: str, look: Look) -> None:
+    if look.budget is not None:
+        raise InputError(f"{name} takes no budget; use successive-rejects or sequential-halving")
+
+
+class Race(NamedTuple):
+    alive: Array
+    accepted: Array
+    rounds: Array  # at the last look
+
+
+class Racing(Confident):
+    """After each round, an arm leaves once its interval has settled on which side it belongs."""
+
+    def check(self, look: Look) -> None:
+        super().check(look)
+        require_top_k("racing", look.model, look.target)
+        _refuse_budget("racing", look)
+
+    def init(self, look: Look) -> Race:
+        return Race(look.counts == 0, look.counts > 0, jnp.int32(0))
+
+    def judge(self, look: Look, state: Race, key: None) -> tuple[Race, Verdict]:
+        settled = jnp.where(state.accepted, jnp.inf, -jnp.inf)
+        lower, means, upper = (jnp.where(state.alive, x, settled) for x in self.bounds(look))
+        verdict = by_intervals(look, look.target.best(means, look.ties), lower, upper)
+        is_member = members_of(verdict.leader, len(means))
+        floor = jnp.where(is_member, lower, jnp.inf).min()
+        ceiling = jnp.where(is_member, -jnp.inf, upper).max()
+        is_due = rounds_made(look, state.alive) > state.rounds
+        stop = is_due & verdict.stop
+        leaving = is_due & ~stop & jnp.where(is_member, lower > ceiling, upper < floor)
+        alive = state.alive & ~leaving
+        state = Race(alive, state.accepted | (leaving & is_member), rounds_made(look, alive))
+        return state, verdict._replace(stop=stop, challenged=~stop)
+
+
+class Pruned(NamedTuple):
+    alive: Array
+    phase: Array
+
+
+class Pruning(Empirical, StoppingRule):
+    """FindTopWinner (Teraoka, Hatano and Takimoto 2014).
+
+    In phase m every surviving leaf is pulled until it is known to within e = 2σ/2^m. A subtree that
+    then falls more than 2e short of its parent leaves. The evidence is the leading move's lead.
+    """
+
+    def guarantee(self, delta: Any) -> str:
+        return "frequentist"
+
+    def assumes(self, look: Look) -> list[Assumption]:
+        return own_rewards(look.model)
+
+    def check(self, look: Look) -> None:
+        super().check(look)
+        require_fixed_noise("find-top-winner", look.model)
+        _refuse_budget("find-top-winner", look)
+        if not (isinstance(look.target, Maximin) or look.target.is_best_arm):
+            raise cannot("find-top-winner", "targets other than a tree or the best arm")
+
+    def init(self, look: Look) -> Pruned:
+        return Pruned(look.counts == 0, jnp.ones((), look.record.means.dtype))
+
+    def judge(self, look: Look, state: Pruned, key: None) -> tuple[Pruned, Verdict]:
+        (means, _, divergence), tree = tally(look), look.target
+        tree = tree if isinstance(tree, Maximin) else Maximin(tuple(range(len(means))))
+        noisiest = jnp.sqrt(divergence.gaussian_below().variance(means).max())
+        growth = jnp.exp2(state.phase)
+        surprise = math.log(2 * len(means)) + math.log(2) * state.phase - jnp.log(look.delta)
+        is_due = rounds_made(look, state.alive) >= growth**2 / 2 * surprise
+        slack = 4 * noisiest / growth
+
+        def join(is_max: bool, below: Array) -> tuple[Array, Array]:
+            value = jnp.nanmax(below) if is_max else jnp.nanmin(below)
+            return value, jnp.abs(below - value) <= slack
+
+        moves, kept = tree.walk(jnp.where(state.alive, means, jnp.nan), join)
+        _, contending = join(True, moves)
+        kept &= state.alive & jnp.stack([contending[move] for move in tree.move_of.tolist()])
+        stop = is_due & ((contending.sum(dtype=jnp.int32) == 1) | (slack <= look.epsilon))
+        moves = jnp.where(jnp.isnan(moves), -jnp.inf, moves)
+        leader = TopK(1).best(moves, look.ties)
+        rival, theirs, ours = TopK(1).challenge(leader, moves)
+        contrast = tree.replace(link="identity").contrast(leader, rival, means, means)
+        state = Pruned(jnp.where(is_due, kept, state.alive), state.phase + is_due)
+        return state, Verdict(stop, ~stop, leader, contrast, ours - theirs, slack)

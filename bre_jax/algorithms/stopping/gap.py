@@ -1,0 +1,190 @@
+"""The gap rule of LinGapE (Xu, Honda and Sugiyama 2018).
+
+The best estimate leads. The challenger is the swap whose gain has the highest upper confidence
+bound, and the run stops when no bound exceeds ε (for top-K, ε/min(K, N - K)).
+"""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import checks
+from bre_jax.algorithms.requirements import require_cover, require_linear_gaussian
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.stopping.rule import StoppingRule, Verdict
+from bre_jax.bounds import thresholds
+from bre_jax.errors import InputError
+from bre_jax.noise import Shape
+from bre_jax.numerics import argmax, coarse, pick
+from bre_jax.posteriors.posterior import Posterior
+from bre_jax.posteriors.start import Kind, exact_posterior
+from bre_jax.problems import assumptions
+from bre_jax.problems.assumptions import Assumption
+from bre_jax.problems.model import Model
+
+WIDTHS = ("determinant", "dimension", "heuristic")
+PAIRS = ("sum", "ratio")
+
+
+class Constants(NamedTuple):
+    """What the widths need to know of the start."""
+
+    bias: Array | None  # √λ S/σ, the prior's share of the width; None after a scale-free start
+    rank: Array  # d
+    reach: Array  # L²/λ, the most that one pull can add to the precision, relative to the start
+
+
+class Gap(StoppingRule):
+    """LinGapE's stopping rule. Its evidence is z²/2, where the rival is z deviations from winning.
+
+    Attributes:
+        width: "determinant" or "dimension", which are proven, or "heuristic", which is not.
+        norm_bound: S, the most that θ* may lie from the prior's mean; by default the model's.
+            The proven widths cannot use a prior without it, and take the scale-free start then.
+        pair: which swap challenges: that with the largest "sum" of gain and width, or with the
+            largest "ratio" of width to the gain that it lacks.
+        strictness: a factor on the squared width. Under 1 it voids the guarantee.
+    """
+
+    width: str = "determinant"
+    norm_bound: Any = None
+    _: dataclasses.KW_ONLY
+    pair: str = "sum"
+    strictness: Any = 1.0
+
+    def __post_init__(self) -> None:
+        checks.choice("width", self.width, WIDTHS)
+        checks.choice("pair", self.pair, PAIRS)
+        if self.norm_bound is not None:
+            bound = checks.number("norm_bound", self.norm_bound, *checks.NOT_NEGATIVE)
+            vars(self)["norm_bound"] = bound
+
+    def guarantee(self, delta: Any) -> str:
+        return "none" if self.width == "heuristic" or self.strictness < 1 else "frequentist"
+
+    def assumes(self, look: Look) -> list[Assumption]:
+        model, bound = look.model, self._bound(look.model)
+        of_prior = [] if model.prior is None or bound is None else [assumptions.norm_bound(bound)]
+        linear = assumptions.of_features(model)
+        return [assumptions.INDEPENDENT, assumptions.SUB_GAUSSIAN, *linear, *of_prior]
+
+    def with_threshold(self, threshold: Any) -> Self:
+        if callable(threshold):
+            raise InputError("a function as the threshold is for stop=glrt")
+        checks.choice("threshold", threshold, thresholds.THRESHOLDS)
+        proven = "determinant" if self.width == "heuristic" else self.width
+        return self.replace(width="heuristic" if threshold == "heuristic" else proven)
+
+    def with_strictness(self, strictness: Any) -> Self:
+        return self.replace(strictness=self.strictness * strictness)
+
+    def reads(self, look: Look) -> tuple[str, ...]:
+        return ("posterior",)
+
+    def belief(self, look: Look, kind: Kind) -> Posterior:
+        require_linear_gaussian("the gap rule of LinGapE, BayesGap and XY-static", look.model)
+        keeps_prior = self.width == "heuristic" or self._bound(look.model) is not None
+        return exact_posterior(look.model if keeps_prior else look.model.without_prior())
+
+    def check(self, look: Look) -> None:
+        require_cover("the gap rule", look.target)
+
+    def owed(self, look: Look) -> Array | None:
+        return look.posterior.owed
+
+    def first_pulls(self, look: Look) -> Array | None:
+        return look.counts == 0
+
+    def noise(self, look: Look, key: Array, shape: Shape) -> None:
+        return None
+
+    def init(self, look: Look) -> Constants:
+        model, posterior = look.model, look.posterior
+        dtype, prior, bound = posterior.mean.dtype, model.prior, self._bound(model)
+        bias = None
+        if prior is not None and bound is not None:
+            deviations = prior.root if prior.root.ndim == 1 else jnp.linalg.svdvals(prior.root)
+            bias = jnp.asarray(bound / deviations.min(), dtype)
+        span = model.span
+        rank = (
+            len(posterior.root)
+            if posterior.owed is None or span is None
+            else (span.arms >= 0).sum()
+        )
+        reach = model.width * (posterior.variance / posterior.noise_variance).max()
+        return Constants(bias, jnp.asarray(rank, dtype), reach)
+
+    def judge(self, look: Look, state: Constants, key: None) -> tuple[Constants, Verdict]:
+        posterior = look.values
+        leader = look.target.best(posterior.mean, look.ties)
+        cover = look.target.cover(leader, posterior.mean, look.epsilon)
+        variances = posterior.gain_variances(cover)
+        width = self.deviations(look.delta, posterior, state)
+        bounds = cover.gains(posterior.mean) + width * jnp.sqrt(variances)
+        bounds = jnp.where(cover.valid & (variances > 0), bounds, -jnp.inf)
+        bounds, margin = (bounds - cover.margin, 0) if cover.margin.ndim else (bounds, cover.margin)
+        swap = argmax(bounds if self.pair == "sum" else -posterior.distances(cover))
+        stop, contrast = bounds.max() <= margin, -cover.direction(swap, bounds.dtype)
+        z = width + (margin - pick(bounds, swap)) / jnp.sqrt(pick(variances, swap))
+        return state, Verdict(stop, ~stop, leader, contrast, z * jnp.abs(z) / 2, width**2 / 2)
+
+    def _bound(self, model: Model) -> Any:
+        return model.norm_bound if self.norm_bound is None else self.norm_bound
+
+    def deviations(self, delta: Array, posterior: Posterior, constants: Constants) -> Array:
+        """C/σ: how many posterior standard deviations a gain may lie above its estimate."""
+        factor = jnp.sqrt(jnp.asarray(self.strictness, delta.dtype))
+        return factor * self._width(delta, posterior, constants)
+
+    def _width(self, delta: Array, posterior: Posterior, constants: Constants) -> Array:
+        bias, rank, reach = constants
+        pulls = jnp.maximum(posterior.pulls, 1).astype(rank.dtype)
+        surprise = -jnp.log(delta)
+        if self.width == "heuristic":
+            return jnp.sqrt(2 * thresholds.heuristic(pulls, delta))
+        if bias is None:
+            # Half of δ bounds the noise of the first d pulls, by a chi-square tail.
+            surprise += math.log(2)
+            bias = jnp.sqrt(rank + 2 * jnp.sqrt(rank * surprise) + 2 * surprise)
+        if self.width == "determinant":
+            return jnp.sqrt(posterior.information + 2 * surprise) + bias
+        pairs = 2 * math.log(len(posterior.mean))
+        squared = rank * (pairs + coarse(jnp.log1p, pulls * reach) + surprise)
+        # The proof needs 2 ln(1/δ), which d ln(1/δ) covers only from d = 2.
+        return jnp.sqrt(squared + jnp.maximum(2 - rank, 0) * surprise) + bias
+
+
+class FixedDesignGap(Gap):
+    """XY-static's rule, with no prior. Its "proven" width holds if no reward steers the pulls."""
+
+    width: str = "proven"
+
+    def __post_init__(self) -> None:
+        checks.choice("threshold", self.width, thresholds.THRESHOLDS)
+
+    def assumes(self, look: Look) -> list[Assumption]:
+        return [*super().assumes(look), assumptions.FIXED_DESIGN]
+
+    def with_threshold(self, threshold: Any) -> Self:
+        return self.replace(width=threshold)
+
+    def belief(self, look: Look, kind: Kind) -> Posterior:
+        require_linear_gaussian("xy-static", look.model)
+        return exact_posterior(look.model.without_prior())
+
+    def first_pulls(self, look: Look) -> Array | None:
+        return self.owed(look)  # an arm outside the design is never pulled
+
+    def _bound(self, model: Model) -> None:
+        return None
+
+    def _width(self, delta: Array, posterior: Posterior, constants: Constants) -> Array:
+        """2√(2 ln(6t²N²/(π²δ)))"""
+        if self.width == "heuristic":
+            return super()._width(delta, posterior, constants)
+        pulls = jnp.maximum(posterior.pulls, 1).astype(delta.dtype)
+        pairs = math.log(6 * (len(posterior.mean) / math.pi) ** 2)
+        return 2 * jnp.sqrt(2 * (pairs + 2 * coarse(jnp.log, pulls) - jnp.log(delta)))

@@ -1,0 +1,156 @@
+"""The generalised likelihood ratio test (Chernoff 1959; Garivier and Kaufmann 2016)."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import checks
+from bre_jax.algorithms.empirical import bare_posterior, on_means, own_rewards, tally, unmeasured
+from bre_jax.algorithms.requirements import cannot, require_cover, require_linear_gaussian
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.stopping.gap import Gap
+from bre_jax.algorithms.stopping.rule import StoppingRule, Verdict
+from bre_jax.bounds import thresholds
+from bre_jax.errors import InputError
+from bre_jax.noise import Shape
+from bre_jax.numerics import argmax
+from bre_jax.posteriors.posterior import Posterior
+from bre_jax.posteriors.start import Kind, initial_posterior
+from bre_jax.problems.alternatives import Alternatives, gaussian_costs
+from bre_jax.problems.assumptions import Assumption
+from bre_jax.problems.divergences import DIVERGENCES, divergence_of
+from bre_jax.problems.model import Model
+
+GRID = 16  # points for a tree's level, which understates its statistic by about 1%
+
+_NAME = "the GLRT"
+
+
+class Glrt(StoppingRule):
+    """Stops when even the closest world in which the leader is not ε-good is too unlikely.
+
+    The evidence is the log likelihood ratio against that world. Independent arms are judged by
+    their own rewards, with no prior, and linear models by LinGapE's estimate.
+
+    Attributes:
+        threshold: "proven"; "heuristic", which is ln((1 + ln t)/δ); or a JAX function
+            f(pulls, delta) of the pulls so far in all. Only the first has a guarantee.
+        strictness: a factor on the threshold. Under 1 it voids the guarantee.
+    """
+
+    threshold: str | Callable[[Array, Array], Array] = "proven"
+    _: dataclasses.KW_ONLY
+    linear: Gap = Gap()  # has the proven width and the norm bound for linear models
+    strictness: Any = 1.0
+
+    def __post_init__(self) -> None:
+        if not callable(self.threshold):
+            checks.choice("threshold", self.threshold, thresholds.THRESHOLDS)
+        vars(self)["strictness"] = checks.number("strictness", self.strictness, *checks.POSITIVE)
+
+    def guarantee(self, delta: Any) -> str:
+        return "frequentist" if self.threshold == "proven" and self.strictness >= 1 else "none"
+
+    def assumes(self, look: Look) -> list[Assumption]:
+        return own_rewards(look.model) if is_independent(look.model) else self._gap.assumes(look)
+
+    def with_threshold(self, threshold: Any) -> Self:
+        return self.replace(threshold=threshold)
+
+    def with_strictness(self, strictness: Any) -> Self:
+        return self.replace(strictness=self.strictness * strictness)
+
+    def reads(self, look: Look) -> tuple[str, ...]:
+        return ("record",) if is_independent(look.model) else ("posterior",)
+
+    def belief(self, look: Look, kind: Kind) -> Posterior:
+        if is_independent(look.model):  # only for a selection rule that follows its rivals
+            return bare_posterior(look.model, kind)
+        if self.stops or (look.model.is_linear_gaussian and not look.model.reads_theta):
+            require_linear_gaussian(_NAME, look.model)
+            return self._gap.belief(look, kind)
+        return initial_posterior(look.model, kind)
+
+    def check(self, look: Look) -> None:
+        if not is_independent(look.model):
+            return require_cover(_NAME, look.target)
+        divergence_of(look.model)
+        if reason := on_means(look).without_alternatives(look.model, exact=False):
+            raise cannot(_NAME, reason)
+        return None
+
+    def owed(self, look: Look) -> Array | None:
+        return unmeasured(look) if is_independent(look.model) else look.posterior.owed
+
+    def first_pulls(self, look: Look) -> Array | None:
+        return look.counts == 0
+
+    def noise(self, look: Look, key: Array, shape: Shape) -> None:
+        return None
+
+    def init(self, look: Look) -> Any:
+        return None if is_independent(look.model) else self._gap.init(look)
+
+    def judge(self, look: Look, state: Any, key: None) -> tuple[Any, Verdict]:
+        if is_independent(look.model):
+            means, counts, _ = tally(look)
+            leader = on_means(look).best(means, look.ties)
+            contrast, _ = closest_in_record(look, leader)
+            evidence = alternatives(look, leader, GRID).least(counts)
+        else:
+            leader = look.target.best(look.values.mean, look.ties)
+            contrast, evidence = closest_in_posterior(look, leader)
+        threshold = self._threshold(look, state) * jnp.asarray(self.strictness, evidence.dtype)
+        return state, Verdict.of(leader, contrast, evidence, threshold)
+
+    @property
+    def _gap(self) -> Gap:
+        return self.linear.with_threshold("proven" if self.threshold == "proven" else "heuristic")
+
+    def _threshold(self, look: Look, state: Any) -> Array:
+        if self.threshold == "proven" and not is_independent(look.model):
+            return self._gap.deviations(look.delta, look.values, state) ** 2 / 2
+        pulls = jnp.maximum(look.counts.sum(dtype=jnp.int32), 1).astype(look.delta.dtype)
+        if self.threshold == "proven":
+            return proven_threshold(look, pulls)
+        function = self.threshold if callable(self.threshold) else thresholds.heuristic
+        threshold = jnp.asarray(function(pulls, look.delta), pulls.dtype)
+        if threshold.shape:
+            raise InputError(f"threshold must return one number, not shape {threshold.shape}")
+        return threshold
+
+
+def is_independent(model: Model) -> bool:
+    return model.is_plain and model.span is None
+
+
+def proven_threshold(look: Look, pulls: Array) -> Array:
+    """For independent arms."""
+    family = look.model.family if look.model.family in DIVERGENCES else "gaussian"
+    family = "bernoulli" if family == "logistic" else family
+    return thresholds.for_glrt(family, *look.target.tests(look.model.arms), pulls, look.delta)
+
+
+def alternatives(look: Look, leader: Array, grid: int | None = None) -> Alternatives:
+    """The worlds in which the leader is not ε-good, as seen from the record's means."""
+    means, _, divergence = tally(look)
+    return on_means(look).alternatives(look.model, divergence, leader, means, look.epsilon, grid)
+
+
+def closest_in_record(look: Look, leader: Array) -> tuple[Array, Array]:
+    """The contrast with the rival that is hardest to rule out, and the evidence against it."""
+    means, counts, _ = tally(look)
+    cover = on_means(look).cover(leader, means, look.epsilon)
+    costs = alternatives(look, leader).costs(counts)
+    return -cover.direction(argmax(-costs), means.dtype), costs.min()
+
+
+def closest_in_posterior(look: Look, leader: Array) -> tuple[Array, Array]:
+    """The same by a Gaussian posterior."""
+    values = look.values
+    cover = look.target.cover(leader, values.mean, look.epsilon)
+    costs = gaussian_costs(cover, values.mean, values.gain_variances(cover))
+    return -cover.direction(argmax(-costs), costs.dtype), costs.min()

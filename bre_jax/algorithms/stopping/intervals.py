@@ -1,0 +1,134 @@
+"""Stopping by each arm's own confidence interval, as LUCB and UGapE do, for top-K and trees."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from bre_jax import checks
+from bre_jax.algorithms.empirical import Empirical, own_rewards, tally
+from bre_jax.algorithms.requirements import cannot, require_fixed_noise
+from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.stopping.rule import StoppingRule, Verdict
+from bre_jax.bounds import thresholds
+from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
+from bre_jax.parts import static
+from bre_jax.problems.assumptions import Assumption
+from bre_jax.problems.targets import TopK, members_of
+from bre_jax.problems.trees import Maximin
+
+INTERVALS = ("hoeffding", "kl")
+
+
+class Confident(Empirical, StoppingRule):
+    """A rule with an interval for each arm: the means m with n·kl(μ̂, m) under a threshold.
+
+    The evidence is by how much the leader's interval clears its rival's.
+
+    Attributes:
+        intervals: "kl" uses the family's divergence, and "hoeffding" a Gaussian one.
+        threshold: "proven" or "heuristic".
+        own_clock: whether the heuristic threshold grows with an arm's own pulls, or with all.
+        strictness: a factor on the threshold. Under 1 it voids the guarantee.
+    """
+
+    intervals: str = "kl"
+    threshold: str = "proven"
+    own_clock: bool = static(default=False)
+    strictness: Any = 1.0
+
+    def __post_init__(self) -> None:
+        checks.choice("intervals", self.intervals, INTERVALS)
+        checks.choice("threshold", self.threshold, thresholds.THRESHOLDS)
+
+    def guarantee(self, delta: Any) -> str:
+        return "frequentist" if self.threshold == "proven" and self.strictness >= 1 else "none"
+
+    def assumes(self, look: Look) -> list[Assumption]:
+        return own_rewards(look.model)
+
+    def with_threshold(self, threshold: Any) -> Self:
+        return self.replace(threshold=threshold)
+
+    def with_strictness(self, strictness: Any) -> Self:
+        return self.replace(strictness=self.strictness * strictness)
+
+    def check(self, look: Look) -> None:
+        super().check(look)
+        if self.intervals == "hoeffding":
+            require_fixed_noise("intervals=hoeffding", look.model)
+
+    def bounds(self, look: Look) -> tuple[Array, Array, Array]:
+        """Each arm's lower bound, mean and upper bound."""
+        means, counts, divergence = tally(look)
+        if self.intervals == "hoeffding":
+            divergence = divergence.gaussian_below()
+        if self.threshold == "proven":
+            threshold = thresholds.for_intervals(len(means), look.delta)
+        else:
+            threshold = thresholds.heuristic(counts if self.own_clock else counts.sum(), look.delta)
+        threshold *= jnp.asarray(self.strictness, means.dtype)
+        lower, upper = divergence.interval(means, threshold / counts)
+        return lower, means, upper
+
+
+def by_intervals(look: Look, leader: Array, lower: Array, upper: Array) -> Verdict:
+    """The leader's lowest bound against the highest outside it."""
+    items, is_member = len(lower), members_of(leader, len(lower))
+    weakest = argmax(jnp.where(is_member, -lower, -jnp.inf), None, MEAN_TOLERANCE)
+    strongest = argmax(jnp.where(is_member, -jnp.inf, upper), None, MEAN_TOLERANCE)
+    lead = pick(lower, weakest) - pick(upper, strongest)
+    # If no swap gains more than this, no set gains more than ε.
+    margin = look.epsilon / min(len(leader), items - len(leader))
+    contrast = one_hot(weakest, items).astype(lower.dtype) - one_hot(strongest, items)
+    return Verdict(lead >= -margin, ~(lead >= -margin), leader, contrast, lead, -margin)
+
+
+class Intervals(Confident):
+    """The leader's lowest bound meets the highest outside it, until they no longer overlap by ε.
+
+    Bounds pass up a tree by max and min. A move stands for the leaf that is reached if the
+    maximiser goes by upper bounds, and the minimiser by lower ones.
+
+    Attributes:
+        style: how the leader is chosen. "lucb": by the estimates, and a move takes its leaf's
+            bounds (Kalyanakrishnan et al. 2012; Garivier, Kaufmann and Koolen 2016). "mcts": by
+            that leaf's estimate (Kaufmann and Koolen 2017). "ugape": by the least regret that the
+            bounds allow (Gabillon et al. 2012).
+    """
+
+    style: str = "lucb"
+
+    def check(self, look: Look) -> None:
+        super().check(look)
+        if not isinstance(look.target, TopK | Maximin):
+            raise cannot("a rule of intervals", "sets, paths or spanning trees as the target")
+
+    def judge(self, look: Look, state: None, key: None) -> tuple[None, Verdict]:
+        return state, self.with_widths(look)[0]
+
+    def with_widths(self, look: Look) -> tuple[Verdict, Array]:
+        """The verdict, and for each arm (N,) the width of the interval that it stands for."""
+        tree, (lower, means, upper) = look.target, self.bounds(look)
+        if not isinstance(tree, Maximin):
+            return self._verdict(look, getattr(tree, "k", 1), lower, means, upper), upper - lower
+        standing = tree.followed(upper, lower)
+
+        def of_leaf(values: Array) -> Array:
+            return tree.walk(jnp.where(standing, values, 0), lambda _, x: (x.sum(axis=0), True))[0]
+
+        def at_leaves(values: Array) -> Array:
+            return jnp.stack([values[move] for move in tree.move_of.tolist()])
+
+        bounds, estimates = (of_leaf, tree.moves) if self.style == "lucb" else (tree.moves, of_leaf)
+        lower, upper = bounds(lower), bounds(upper)
+        verdict = self._verdict(look, 1, lower, estimates(means), upper)
+        contrast = jnp.where(standing, at_leaves(verdict.contrast), 0)
+        return verdict._replace(contrast=contrast), at_leaves(upper - lower)
+
+    def _verdict(self, look: Look, k: int, lower: Array, means: Array, upper: Array) -> Verdict:
+        if self.style == "ugape":  # against the K-th highest of the other upper bounds
+            is_high = members_of(TopK(k).best(upper), len(means))
+            kth, below = jnp.where(is_high, upper, jnp.inf), jnp.where(is_high, -jnp.inf, upper)
+            means = lower - jnp.where(is_high, below.max(), kth.min())
+        return by_intervals(look, TopK(k).best(means, look.ties), lower, upper)

@@ -1,0 +1,103 @@
+"""The version of an algorithm's runs on a problem. A sweep never mixes runs of two versions.
+
+Whoever changes what a given run returns adds a test for the runs that change to `_CHANGES`, and
+keeps it narrow, since sweeps make those runs again. `tests/test_pinned_runs.py` insists on it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from bre_jax.algorithms.dueling import Dueling
+from bre_jax.algorithms.empirical import bare_posterior
+from bre_jax.algorithms.protocol import Algorithm
+from bre_jax.algorithms.rule import Look, Rule
+from bre_jax.algorithms.sampling import selections
+from bre_jax.algorithms.sampling.bounds import LilUcb, Widest
+from bre_jax.algorithms.sampling.drawn import Closest
+from bre_jax.algorithms.sampling.tracking import PlugIn
+from bre_jax.algorithms.stopping.gap import Gap
+from bre_jax.algorithms.stopping.glrt import Glrt, is_independent
+from bre_jax.algorithms.stopping.resample import Resample
+from bre_jax.errors import InputError
+from bre_jax.problems.divergences import DIVERGENCES
+from bre_jax.problems.problem import Problem
+
+
+def stream_version(algorithm: Algorithm, problem: Problem) -> int:
+    """One more than the number of changes that have touched these runs."""
+    return 1 + sum(bool(touches(algorithm, problem)) for touches in _CHANGES)
+
+
+def _own_posterior(algorithm: Any, problem: Problem) -> bool:
+    """In version 1, a sampling rule read the posterior of whatever ended the run."""
+    if not isinstance(algorithm, Dueling):
+        return False
+    sampler, stop, *_ = algorithm.planner
+    look = Look(*problem.task, algorithm.delta, algorithm.epsilon, algorithm.budget)
+    if isinstance(sampler, Closest) and is_independent(look.model) and look.model.prior:
+        return True
+    ended_by = stop or {Closest: Glrt(), PlugIn: Resample()}.get(type(sampler))
+    if ended_by is None or not sampler.reads(look):
+        return False
+
+    def form(rule: Rule) -> Any:
+        def start() -> Any:
+            if "posterior" in rule.reads(look):
+                return rule.belief(look, algorithm.posterior)
+            return bare_posterior(look.model, algorithm.posterior)
+
+        return jax.tree.structure(jax.eval_shape(start))
+
+    try:
+        return form(sampler) != form(ended_by)
+    except InputError:  # version 1 refused this, so it has no runs
+        return False
+
+
+def _actions_are_not_arms(algorithm: Any, problem: Problem) -> bool:
+    """In version 1, top-two rules took an arm's number for an action's."""
+    model, rules = problem.model, (selections.wider, selections.wider_or_rare)
+    arms = np.asarray(model.action_arms)
+    in_order = model.width == 1 and np.array_equal(arms, np.arange(model.arms))
+    return getattr(algorithm, "selection", None) in rules and not (model.is_plain or in_order)
+
+
+def _contrast_in_theta(algorithm: Any, problem: Problem) -> bool:
+    """In version 1, the contrast of a user's g was in other coordinates, which a coin can tell."""
+    return isinstance(algorithm, Dueling) and algorithm.coin and problem.model.reads_theta
+
+
+def _width_of_one_dimension(algorithm: Any, problem: Problem) -> bool:
+    """In version 1, width=dimension was too narrow at d = 1."""
+    model = problem.model
+    parts = jax.tree.leaves(algorithm, lambda part: isinstance(part, Gap))
+    if model.span is None or not any(getattr(x, "width", "") == "dimension" for x in parts):
+        return False
+    return len(model.span.arms) == 1
+
+
+def _ties_of_bounds(algorithm: Any, problem: Problem) -> bool:
+    """In version 1, round-off chose between equal bounds of rewards such as ratings."""
+    by_bounds = isinstance(getattr(algorithm, "duel", None), Widest | LilUcb)
+    is_discrete = not problem.environment.follows("gaussian")
+    return by_bounds and is_discrete and problem.model.family not in DIVERGENCES
+
+
+def _ties_of_many(algorithm: Any, problem: Problem) -> bool:
+    """In version 1, it chose between equal means too, if more than 8 were wanted."""
+    model = problem.model
+    can_tie = model.has_duplicates or not problem.environment.follows("gaussian")
+    return getattr(problem.target, "k", 1) > 8 and can_tie
+
+
+_CHANGES: list[Callable[[Any, Problem], Any]] = [
+    _own_posterior,
+    _actions_are_not_arms,
+    _contrast_in_theta,
+    _width_of_one_dimension,
+    _ties_of_bounds,
+    _ties_of_many,
+]

@@ -1,0 +1,40 @@
+"""An easy problem of every kind that docs/choosing.md lists."""
+
+import jax.numpy as jnp
+
+import bre_jax as bre
+
+FEATURES = [[1, 0], [0, 1], [0.6, 0.6]]
+EDGES = [[0, 1], [1, 2], [2, 3], [0, 2], [1, 3]]
+TREE = bre.maximin([[0, 1], [2, 3]])
+
+
+def _wave(x, theta):
+    return jnp.tanh(x @ theta).sum()
+
+
+def _peak(x, theta):
+    return (x @ theta).max()
+
+
+KINDS = {
+    "gaussian": bre.gaussian_problem([0, 1, 0.25, 0.5], 0.5),
+    "prior": bre.gaussian_problem([0, 1, 0.25, 0.5], 0.5, prior=(0.5, 0.1)),
+    "bernoulli": bre.bernoulli_problem([0.1, 0.8, 0.3, 0.4]),
+    "poisson": bre.independent_problem([1, 4, 2], family="poisson"),
+    "exponential": bre.independent_problem([0.3, 3, 1], family="exponential"),
+    "ratings": bre.resampled_problem([[1, 1, 2, 3], [2, 3, 3], [1, 1, 2], [1, 2, 2]]),
+    "top-k": bre.gaussian_problem([0, 1, 0.25, 0.8], 0.4, k=2),
+    "linear": bre.linear_problem(FEATURES, [1.5, 0], prior=(0, 1), norm_bound=2),
+    "logistic": bre.linear_problem(FEATURES, [2, -1], family="logistic"),
+    "path": bre.gaussian_problem([1, 1, 1, 3, 4], 0.5).asking(bre.shortest_path(EDGES, 0, 3)),
+    "poisson-path": bre.independent_problem([1, 1, 1, 6, 8], family="poisson").asking(
+        bre.shortest_path(EDGES, 0, 3)
+    ),
+    "spanning": bre.gaussian_problem([1, 2, 1, 3, 4], 0.5).asking(bre.spanning_tree(EDGES)),
+    "tree": bre.bernoulli_problem([0.7, 0.9, 0.2, 0.8]).asking(TREE),
+    "actions": bre.general_problem(None, [1.5, 0.5, 0], actions=[[2], [0, 1], [1, 2]], noise=0.5),
+    "transductive": bre.general_problem(FEATURES, [1.5, 0], actions=[[0], [1]]),
+    "own-f": bre.general_problem(FEATURES, [1, -0.5], f=_wave, noise=0.3, prior=(0, 1)),
+    "own-g": bre.general_problem(FEATURES, [1.5, 0], g=_peak, prior=(0, 1)),
+}
