@@ -41,8 +41,8 @@ SECTIONS = {
     "Lower bounds": "lower_bound Bound characteristic_time oracle_weights",
     "Gradients": """posterior_after log_marginal_likelihood probability_best probability_good Rounds
         relaxed_regret score_function_regret""",
-    "Parts": """Algorithm Request static check_algorithm Dueling SamplingRule StoppingRule Look Record
-        Verdict Resample Gap Glrt initial_posterior Posterior Variational monte_carlo_check
+    "Parts": """Algorithm Request static check_algorithm Dueling SamplingRule StoppingRule Look
+        Record Verdict Resample Gap Glrt initial_posterior Posterior Variational monte_carlo_check
         InputError""",
 }
 SHARED = {"Problems": constructors, "Algorithms": presets}

@@ -1,8 +1,12 @@
-"""An easy problem of every kind that docs/choosing.md lists."""
+"""Every preset, and an easy problem of every kind that docs/choosing.md lists."""
 
 import jax.numpy as jnp
 
 import bre_jax as bre
+from bre_jax.algorithms.presets import ALGORITHMS
+
+_BUDGETED = ("bayesgap", "successive-rejects", "sequential-halving")
+PRESETS = [f"{name}:budget=150" if name in _BUDGETED else name for name in ALGORITHMS]
 
 FEATURES = [[1, 0], [0, 1], [0.6, 0.6]]
 EDGES = [[0, 1], [1, 2], [2, 3], [0, 2], [1, 3]]

@@ -30,3 +30,14 @@ one_score = bre.Dueling(bre.Resample(), lambda model, posterior, contrast: contr
 
 def ladder(arms=3, step=1.0):
     return bre.gaussian_problem([step * arm for arm in range(arms)])
+
+
+class InTurn(bre.SamplingRule):
+    def choose(self, look, state, key):
+        return state, -look.record.pulls
+
+    def figures(self, look, state):
+        return {"first": look.counts[0]}
+
+
+counting = bre.Dueling(InTurn(), stop="glrt")

@@ -251,6 +251,21 @@ def test_a_tie_takes_for_ever_and_gives_no_nan(problem):
     assert weights.sum() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("unit", [1e300, 1e-300])
+def test_the_unit_of_the_rewards_changes_no_bound(unit):
+    bound = bre.lower_bound(bre.gaussian_problem([unit, 2 * unit], unit))
+    assert bound.characteristic_time == pytest.approx(8)
+
+
+def test_huge_means_are_no_tie_and_tiny_ones_are_refused(command, tmp_path):
+    (path := tmp_path / "p.toml").write_text("means = [1e300, 2e300]")
+    found = json.loads(command("bound", path, "--json")[1])
+    assert (found["characteristic_time"], found["weights"]) == (0, pytest.approx([0.5, 0.5]))
+    path.write_text("means = [1e-300, 2e-300]")
+    code, _, err = command("bound", path)
+    assert (code, "do not tie" in err) == (2, True)
+
+
 def test_a_question_with_one_answer_takes_no_pulls():
     assert bre.lower_bound(bre.gaussian_problem([1, 2], k=2)).lower_bound == 0
 

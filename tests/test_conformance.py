@@ -7,8 +7,8 @@ import pytest
 
 import bre_jax as bre
 from bre_jax.algorithms.presets import ALGORITHMS
+from tests.kinds import PRESETS
 
-BUDGETED = ("bayesgap", "successive-rejects", "sequential-halving")
 QUICK = {"kl-racing"}
 
 TREE = bre.bernoulli_problem([0.2, 1, 0.8, 0, 0.9, 0.3]).asking(
@@ -40,11 +40,10 @@ SOLVERS = {
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=[] if x in QUICK else pytest.mark.slow) for x in ALGORITHMS]
+    "spec", [pytest.param(x, marks=[] if x in QUICK else pytest.mark.guard) for x in PRESETS]
 )
-def test_every_algorithm_conforms(name):
-    algorithm = bre.load_algorithm(name, **{"budget": 150} if name in BUDGETED else {})
-    assert bre.check_algorithm(algorithm, runs=200).correct.mean() > 0.9
+def test_every_algorithm_conforms(spec):
+    assert bre.check_algorithm(bre.load_algorithm(spec), runs=200).correct.mean() > 0.9
 
 
 @pytest.mark.slow
@@ -103,9 +102,9 @@ HIDDEN = itertools.count()
         ({"rounds": 1}, "are wrong"),
         ({"flaw": "narrow"}, "tell changes the state's types"),
         ({"flaw": "nan"}, "runs fail"),
-        pytest.param({"flaw": "endless"}, "do not stop", marks=pytest.mark.slow),
-        pytest.param({"flaw": "impure"}, "differs alone", marks=pytest.mark.slow),
-        pytest.param({"flaw": "drifting"}, "without a pull", marks=pytest.mark.slow),
+        pytest.param({"flaw": "endless"}, "do not stop", marks=pytest.mark.guard),
+        pytest.param({"flaw": "impure"}, "differs alone", marks=pytest.mark.guard),
+        pytest.param({"flaw": "drifting"}, "without a pull", marks=pytest.mark.guard),
     ],
 )
 def test_a_flaw_is_named(options, message):

@@ -37,7 +37,7 @@ def is_quick(page, language):
 
 def pages_with(language):
     return [
-        pytest.param(page, marks=[] if is_quick(page, language) else pytest.mark.slow)
+        pytest.param(page, marks=[] if is_quick(page, language) else pytest.mark.guard)
         for page in PAGES
         if blocks(page, language)
     ]
@@ -91,7 +91,7 @@ def test_toml_examples():
     assert bre.load_problem("my_problem.toml").target.k == 2
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 @pytest.mark.usefixtures("users_files")
 def test_the_grid_of_tables():
     Path("grid.toml").write_text(blocks("docs/sweeps.md", "toml")[1] + "runs = 2\nmax_pulls = 99\n")

@@ -106,3 +106,22 @@ def test_the_starting_arms_do_not_depend_on_units():
     spans = [bre.linear_problem(x, np.zeros(3)).model.span for x in (grid, grid * [1, 1e6, 1e-3])]
     np.testing.assert_array_equal(spans[0].arms, spans[1].arms)
     np.testing.assert_allclose(spans[0].coordinates.T @ grid[spans[0].arms], grid, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "reward", "cause"),
+    [
+        ("bernoulli", "beta", -1, "from 0 to the count"),
+        ("bernoulli", "auto", 2, "from 0 to the count"),
+        ("logistic", "laplace", -1, "from 0 to the count"),
+        ("poisson", "auto", -1, "at least 0"),
+        ("exponential", "auto", -1, "at least 0"),
+        ("gaussian", "auto", np.nan, "finite"),
+    ],
+)
+def test_a_reward_that_the_family_cannot_give_is_refused(family, kind, reward, cause):
+    posterior = bre.initial_posterior(
+        bre.independent_problem([0.2, 0.4], family=family).model, kind
+    )
+    with pytest.raises(bre.InputError, match=cause):
+        posterior.update(0, reward)

@@ -12,7 +12,7 @@ from tests.statistics import assert_rate, assert_rate_under
 SIX = [1, 0.8, 0.6, 0.4, 0.2, 0]
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 @pytest.mark.parametrize(
     ("problem", "algorithm"),
     [
@@ -46,7 +46,7 @@ def test_two_equal_best_arms(command, tmp_path):
     assert ">=" in out
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 @pytest.mark.parametrize("algorithm", ["bre-g", "bre-r", "lingape"])
 def test_rank_deficient_features_duplicate_arms_and_a_constant_column(algorithm):
     a, b = np.array([0.3, 1.1, 2.7, 2.7, 1.9, 0.3]), np.array([1, 0.2, 0.9, 0.9, 0.1, 1])
@@ -58,7 +58,7 @@ def test_rank_deficient_features_duplicate_arms_and_a_constant_column(algorithm)
     assert_rate(results.answer[:, 0] == 2, 1 / 2)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 @pytest.mark.filterwarnings("ignore:the linear model fits poorly")
 def test_direct_arylation(data):
     features = "Base_SMILES,Ligand_SMILES,Solvent_SMILES,Concentration,Temp_C"
@@ -70,7 +70,7 @@ def test_direct_arylation(data):
     assert results.correct.all()
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_k_equal_to_n_answers_at_once():
     results = bre.simulate(bre.gaussian_problem([3, 1, 2], k=3), bre.bre_g(), 10)
     assert (results.pulls == 0).all()
@@ -79,7 +79,7 @@ def test_k_equal_to_n_answers_at_once():
     assert results.correct.all()
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_a_budget_with_top_k_and_epsilon_ends():
     results = bre.simulate(bre.gaussian_problem(SIX, k=2), bre.bre_g(epsilon=0.1, budget=4000), 500)
     assert (results.pulls == 4000).all()
@@ -87,21 +87,21 @@ def test_a_budget_with_top_k_and_epsilon_ends():
     assert_rate_under(~results.correct, 0.05)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_a_budget_ends_where_no_challenger_exists():
     problem = bre.linear_problem([[1, 2], [1, 2]], [1, 1])
     outcome = bre.run_one(problem, bre.bre_g(budget=50), jax.random.key(0))
     assert (outcome.status, outcome.pulls) == (bre.Status.STOPPED, 50)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_a_tiny_delta_ends():
     results = bre.simulate(bre.gaussian_problem(SIX, k=2), bre.bre_g(1e-20, 0.1), 100)
     assert (results.status == "stopped").all()
     assert results.correct.all()
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_a_tiny_delta_ends_under_a_loose_cover_too_and_says_how():
     with pytest.warns(UserWarning, match="stricter stopping check"):
         results = bre.simulate(

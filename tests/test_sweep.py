@@ -17,7 +17,6 @@ from bre_jax.simulation.stream import Stream
 from bre_jax.sweeps import writer
 from tests.sweeps import EASY, GRID, figures, rows, spy_on_streams, stored, write_grid
 
-VERSION_1 = Path(__file__).with_name("sweep_version_1")
 FILE_GRID = GRID | {"problems": ["p.toml", EASY], "delta": 0.1}
 PROBLEM = "means = [{}, 0, 0]\nprior_precision = 1\nnorm_bound = 1"
 
@@ -64,7 +63,7 @@ def test_a_sweep_stores_what_simulate_returns(whole):
     assert set(manifest["cells"]) == set(frame.cell)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_one_device_gives_the_rows_of_two(whole, out):
     bre.sweep(GRID, out, devices=1)
     assert_same(out, whole)
@@ -93,6 +92,7 @@ def test_cells_that_leave_the_grid_stay_until_pruned(whole, out):
         (0.1, True),
         (0.3, False),
     ]
+    assert ["bre-g (left)" in line for line in str(kept).splitlines() if " 200 " in line] == [0, 1]
     assert stored(out) == 400
     assert len(bre.sweep(GRID | {"delta": 0.1}, out, prune=True).summary()) == 1
     assert rows(out).delta.tolist() == [0.1] * 200
@@ -109,7 +109,8 @@ def test_changed_inputs_retire_rows_and_bring_them_back(command, tmp_path, out, 
 
     first, _ = sweep_with(1.5)
     second, messages = sweep_with(2)
-    assert "bre-g on p.toml have changed, so 200 old runs moved" in messages
+    assert "bre-g on p.toml have changed" in messages
+    assert "so 200 old runs moved" in messages
     old = first[first.problem == "p.toml"].reset_index(drop=True)
     pd.testing.assert_frame_equal(rows(out, "retired"), old)
     assert len(second) == 400
@@ -122,6 +123,22 @@ def test_changed_inputs_retire_rows_and_bring_them_back(command, tmp_path, out, 
     pd.testing.assert_frame_equal(fourth, first)
     assert not list((out / "retired").iterdir())
     assert made == [400, 200, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore:the inputs of")
+def test_a_cell_that_has_left_the_grid_follows_an_edit_too(tmp_path, out, made):
+    def sweep_with(best, deltas):
+        (tmp_path / "p.toml").write_text(PROBLEM.format(best))
+        grid = write_grid(tmp_path / "g.toml", GRID | {"problems": "p.toml", "delta": deltas})
+        return [(x["delta"], x["best"], x["in_grid"]) for x in bre.sweep(grid, out).summary()]
+
+    sweep_with(1.5, [0.1, 0.3])
+    first = rows(out)
+    assert sweep_with("-1, 2", 0.1) == [(0.1, [1], True)]
+    pd.testing.assert_frame_equal(rows(out, "retired"), first)
+    assert sweep_with(1.5, 0.1) == [(0.1, [0], True), (0.3, [0], False)]
+    pd.testing.assert_frame_equal(rows(out), first)
+    assert made == [400, 200, 0]
 
 
 @pytest.mark.filterwarnings("ignore:the inputs of")
@@ -224,14 +241,14 @@ def test_a_full_disk_is_one_message_and_resumes(command, whole, tmp_path, out, m
     assert_same(out, whole)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_many_flushes_and_cells_leave_one_file(out, monkeypatch):
     monkeypatch.setattr(writer, "FLUSH_SECONDS", 0.001)
     bre.sweep(GRID | {"seed": range(20), "runs": 16}, out)
     assert (stored(out), len(list((out / "runs").iterdir()))) == (640, 1)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_groups_of_a_table_are_cells(command, tmp_path, out):
     (tmp_path / "t.csv").write_text("g,won,of\n=1+1,9,10\n=1+1,1,10\nz,1,10\nz,9,10\n")
     table = {"problems": "t.csv", "successes": "won", "trials": "of", "each": "g"}
@@ -327,14 +344,3 @@ def test_distributed_leaves_the_detection_to_jax(command, tmp_path, out, monkeyp
     code, _, messages = command("sweep", grid, "--out", out, "--distributed")
     assert (code, calls) == (2, [(None, None, None, None)])
     assert "could not join" in messages
-
-
-def test_a_stored_version_1_sweep_opens_and_resumes(out, made):
-    before = rows(shutil.copytree(VERSION_1, out))
-    (cell,) = bre.report(out).summary()
-    assert (cell["problem"], cell["runs"], cell["partial"]) == (EASY, 4, True)
-    assert cell["mean_pulls"] == before.pulls.mean() == sum(cell["mean_arm_pulls"])
-    bre.sweep(GRID | {"delta": 0.1}, out)
-    assert made == [196]
-    after = rows(out)
-    pd.testing.assert_frame_equal(after[after.run % 50 == 0].reset_index(drop=True), before)

@@ -89,6 +89,9 @@ def folder(tmp_path, monkeypatch):
         ("+ dtype = 'half'", "unknown dtype"),
         ("+ runs = [10, 20]", "cannot be an axis"),
         ("+ runs = 0", "runs must be"),
+        (f"+ delta = {'[' * 5000}{']' * 5000}", "nested more than 128"),
+        ("+ threshold = 'heuristic'", "threshold applies only to"),
+        ("+ algorithms = 'eb-tc'\nthreshold = 'tight'", "unknown threshold 'tight'"),
         ("+ minimize = 'yes'", "true or false"),
         ("+ reward = 'y'", "reward is for tables"),
         ("+ features = ['a', 'b']", "write [['a', 'b']] for them together"),
@@ -159,6 +162,28 @@ def test_ids_never_change(folder):
         "0c2df72746b24a61",
         "5d5a6154651aa605",
     ]
+
+
+@pytest.mark.parametrize(
+    ("call", "stored"),
+    [
+        ("t3c()", "da9e602c3a04f9f0"),
+        ("lingape(norm_bound=3, stop='glrt')", "f6fb7dca27e3d037"),
+        ("bayesgap_f(norm_bound=3, stop='glrt')", "9fc4f095a13bc69c"),
+    ],
+)
+def test_a_users_module_keeps_its_id_though_a_preset_has_other_parts(folder, call, stored):
+    Path("rule.py").write_text(f"import bre_jax as bre\nrule = bre.{call}")
+    assert ids({"problems": "p.toml", "algorithms": "rule.py:rule"}) == [stored]
+
+
+def test_the_threshold_is_an_axis():
+    base = {"problems": EASY, "algorithms": ["eb-tc", "lucb:threshold=heuristic"]}
+    grid = read_grid(base | {"threshold": ["proven", "heuristic"]})
+    cells = {cell.id: cell for cell in map(make_cell, load_inputs(grid.points(), grid.folder))}
+    found = [(x.labels["threshold"], x.plan.facts["guarantee"]) for x in cells.values()]
+    assert sorted(found) == [("", "none"), ("heuristic", "none"), ("proven", "frequentist")]
+    assert {*ids(base)} < {*cells}
 
 
 def test_an_id_follows_what_changes_a_run(monkeypatch):

@@ -59,8 +59,9 @@ def finish(out):
     return grid
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kills", [2, 20])
+@pytest.mark.parametrize(
+    "kills", [pytest.param(2, marks=pytest.mark.guard), pytest.param(20, marks=pytest.mark.slow)]
+)
 def test_kill_9_at_random_moments(cache, tmp_path, kills):
     grid, out, rng = write_grid(tmp_path / "g.toml", ENDLESS), tmp_path / "out", random.Random(0)
     for _ in range(kills):
@@ -76,7 +77,7 @@ def test_kill_9_at_random_moments(cache, tmp_path, kills):
     assert not list(out.rglob("*.draft"))
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_and_shows_what_is_known(command, cache, tmp_path, stop, code):
     grid, out = write_grid(tmp_path / "g.toml", ENDLESS), tmp_path / "out"
@@ -94,7 +95,7 @@ def test_a_signal_saves_and_shows_what_is_known(command, cache, tmp_path, stop, 
     assert_undisturbed(out, finish(out))
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 @pytest.mark.parametrize("count", [1, 2])
 def test_processes_of_a_distributed_job_share_the_runs(cache, tmp_path, address, count):
     grid, out = write_grid(tmp_path / "g.toml", SHORT), tmp_path / "out"
@@ -109,7 +110,7 @@ def test_processes_of_a_distributed_job_share_the_runs(cache, tmp_path, address,
     assert_undisturbed(out, SHORT)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_a_process_that_finishes_early_waits_for_the_others(cache, tmp_path, address):
     grid, out = write_grid(tmp_path / "g.toml", SHORT), tmp_path / "out"
     with (
@@ -122,7 +123,7 @@ def test_a_process_that_finishes_early_waits_for_the_others(cache, tmp_path, add
     assert_undisturbed(out, SHORT)
 
 
-@pytest.mark.slow
+@pytest.mark.guard
 def test_a_job_array_starts_a_folder_together(cache, tmp_path):
     grid, out = write_grid(tmp_path / "g.toml", SHORT), tmp_path / "out"
     with contextlib.ExitStack() as stack:

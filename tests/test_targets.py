@@ -185,3 +185,10 @@ def test_a_bad_structure_gets_a_clear_error(make, arguments, cause):
     with pytest.raises(bre.InputError) as error:
         bre.gaussian_problem([1, 2, 3]).asking(make(*arguments))
     assert cause in str(error.value)
+
+
+@pytest.mark.parametrize("k", [2, 8, 9, 20])
+def test_round_off_does_not_choose_the_last_member(k):
+    values = jnp.array([*range(1, k), 0.1 + 0.2, 0.3, 0])
+    for ties, last in [(jnp.arange(k + 2), k - 1), (jnp.arange(k + 2)[::-1], k)]:
+        assert sorted(bre.TopK(k).best(values, ties).tolist()) == [*range(k - 1), last]

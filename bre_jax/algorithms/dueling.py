@@ -293,8 +293,10 @@ class Dueling(Algorithm):
             stopping = stop.belief(question, self.posterior)
         if reads != {"posterior"}:
             shape = (model.arms,) if model.width == 1 else (model.arms, model.width)
-            kept = {"squares": "squares" in reads, "sums": model.family in DIVERGENCES}
-            record = Record.empty(shape, question.delta.dtype, **kept)
+            dtype = question.delta.dtype
+            # In float32 a sum of Gaussian rewards would lose the digits that decide.
+            sums = dtype == jnp.float64 or model.family in DIVERGENCES
+            record = Record.empty(shape, dtype, squares="squares" in reads, sums=sums)
         return Knowledge.of(record, sampling, stopping)
 
     def _shapes(self, task: Task) -> Knowledge:

@@ -22,7 +22,9 @@ from bre_jax.algorithms.stopping.gap import Gap
 from bre_jax.algorithms.stopping.glrt import Glrt, is_independent
 from bre_jax.algorithms.stopping.resample import Resample
 from bre_jax.errors import InputError
+from bre_jax.posteriors.conjugate import Moments
 from bre_jax.problems.divergences import DIVERGENCES
+from bre_jax.problems.environments import ResampledRewards
 from bre_jax.problems.problem import Problem
 
 
@@ -79,18 +81,30 @@ def _width_of_one_dimension(algorithm: Any, problem: Problem) -> bool:
     return len(model.span.arms) == 1
 
 
-def _ties_of_bounds(algorithm: Any, problem: Problem) -> bool:
-    """In version 1, round-off chose between equal bounds of rewards such as ratings."""
-    by_bounds = isinstance(getattr(algorithm, "duel", None), Widest | LilUcb)
-    is_discrete = not problem.environment.follows("gaussian")
-    return by_bounds and is_discrete and problem.model.family not in DIVERGENCES
+def _ties_of_ratings(algorithm: Any, problem: Problem) -> bool:
+    """In version 1, the round-off of running means chose between arms with equal ratings."""
+    duel, model = getattr(algorithm, "duel", None), problem.model
+    by_glrt = isinstance(duel, Glrt | Closest | PlugIn) and is_independent(model)
+    can_tie = _can_tie(problem) and model.family not in DIVERGENCES
+    return can_tie and (by_glrt or isinstance(duel, Widest | LilUcb))
 
 
 def _ties_of_many(algorithm: Any, problem: Problem) -> bool:
-    """In version 1, it chose between equal means too, if more than 8 were wanted."""
-    model = problem.model
-    can_tie = model.has_duplicates or not problem.environment.follows("gaussian")
-    return getattr(problem.target, "k", 1) > 8 and can_tie
+    """In version 1, it chose between equal means too, if more than 8 arms were wanted."""
+    if getattr(problem.target, "k", 1) <= 8 or not _can_tie(problem):
+        return False
+    if not isinstance(algorithm, Dueling) or problem.model.family not in DIVERGENCES:
+        return True
+    _, *beliefs = jax.eval_shape(algorithm.init, problem.task, jax.random.key(0)).known
+    return not all(isinstance(each, Moments | None) for each in beliefs)  # whose sums are exact
+
+
+def _can_tie(problem: Problem) -> bool:
+    """Whether two arms can give the same rewards."""
+    truth = problem.environment
+    if isinstance(truth, ResampledRewards):
+        return len(np.unique(truth.levels)) < len(truth.levels)
+    return not (truth.follows("gaussian") or truth.follows("exponential"))
 
 
 _CHANGES: list[Callable[[Any, Problem], Any]] = [
@@ -98,6 +112,6 @@ _CHANGES: list[Callable[[Any, Problem], Any]] = [
     _actions_are_not_arms,
     _contrast_in_theta,
     _width_of_one_dimension,
-    _ties_of_bounds,
+    _ties_of_ratings,
     _ties_of_many,
 ]

@@ -18,6 +18,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bre_jax.algorithms.sampling.drawn import Closest
 from bre_jax.io.files import TABLE_SUFFIXES, read_toml
 from bre_jax.io.own_code import own_sources
 from bre_jax.io.specs import file_suffix, users_module
@@ -83,6 +84,8 @@ def _contents(value: Any, own: Collection[str]) -> Iterator[Any]:
         yield model.prior and (model.prior.mean, model.prior.root)
         yield from (value.environment.values, model.target_features, model.f)
         yield None if isinstance(value.target, TopK) else value.target
+    elif isinstance(value, Closest):
+        yield True  # the flag that told T3C from EB-TC when the first ids were stored
     elif isinstance(value, list | tuple):
         yield from value
     elif isinstance(value, dict):

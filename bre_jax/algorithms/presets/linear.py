@@ -22,19 +22,20 @@ _GAP_OPTIONS = """
 """
 
 
-def _rules(
-    width: str | None, threshold: Any, norm_bound: Any, stop: Any, usual: str | None, budget: Any
-) -> tuple[Gap, Any]:
-    """The gap rule that sets the widths of the sampling, and the rule that stops."""
+def _gap(width: str | None, threshold: Any, norm_bound: Any) -> Gap:
+    """The gap rule that sets the widths of the sampling."""
     if width is not None and threshold is not None:
         raise InputError("give width or threshold, not both")
     gap = Gap("determinant" if width is None else width, norm_bound)
-    if threshold is not None and not callable(threshold):
-        gap = gap.with_threshold(threshold)
+    return gap if threshold is None or callable(threshold) else gap.with_threshold(threshold)
+
+
+def _judge(gap: Gap, stop: Any, usual: str | None, threshold: Any, budget: Any) -> Any:
+    """The rule that stops. The gap rule and the GLRT take their widths from `gap`."""
     glrt = Glrt("heuristic" if gap.width == "heuristic" else "proven", linear=gap)
     # A rule that is handed over whole has not been given this threshold yet.
     passed = threshold if callable(threshold) or not isinstance(stop, str | None) else None
-    return gap, judge(stop, usual, passed, budget, gap, glrt)
+    return judge(stop, usual, passed, budget, gap, glrt)
 
 
 def _lingape(name: str, doc: str, pair: str) -> Preset:
@@ -51,8 +52,9 @@ def _lingape(name: str, doc: str, pair: str) -> Preset:
         threshold: Any = None,
     ) -> Dueling:
         checks.choice("rule", rule, RULES)
-        gap, last = _rules(width, threshold, norm_bound, stop, "gap", budget)
-        duel, last = gap.replace(pair=pair), None if stop in ("gap", None) else last
+        duel = _gap(width, threshold, norm_bound).replace(pair=pair)
+        last = _judge(duel, stop, "gap", threshold, budget)
+        last = None if stop in ("gap", None) else last
         fields = common_fields(name, delta, epsilon, budget, batch)
         return Dueling(duel, RULES[rule], stop=last, **fields)
 
@@ -85,9 +87,10 @@ def _bayesgap(name: str, doc: str, usual_stop: str | None) -> Preset:
     ) -> Dueling:
         if budget is not None and any(x is not None for x in (width, threshold, norm_bound)):
             raise clash("width, threshold or norm_bound")
-        gap, last = _rules(width, threshold, norm_bound, stop, usual_stop, budget)
+        gaps = [_gap(width, threshold, norm_bound) for _ in range(2)]  # stored ids count both
+        last = _judge(gaps[1], stop, usual_stop, threshold, budget)
         kind = usual_stop or stop  # bayesgap with a stopping rule is one of the other two
-        duel = BayesGap(gap, "f" if kind == "gap" else "b" if kind else "")
+        duel = BayesGap(gaps[0], "f" if kind == "gap" else "b" if kind else "")
         fields = common_fields(name, delta, epsilon, budget, batch)
         return Dueling(duel, selections.wider, stop=last, **fields)
 

@@ -9,7 +9,6 @@ from bre_jax.algorithms.requirements import require_cover, require_top_k
 from bre_jax.algorithms.rule import Look
 from bre_jax.algorithms.sampling.rule import Aim, SamplingRule
 from bre_jax.algorithms.stopping import glrt
-from bre_jax.parts import static
 
 
 class Drawn(SamplingRule):
@@ -49,8 +48,6 @@ class Closest(Drawn):
 
     With a prior or features it is closest by the posterior, and otherwise by the arms' own rewards.
     """
-
-    is_drawn: bool = static(default=True)  # unread, but stored sweeps' ids count it
 
     def reads(self, look: Look) -> tuple[str, ...]:
         return ("record", "posterior") if self._by_record(look) else ("posterior",)

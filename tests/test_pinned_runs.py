@@ -1,0 +1,80 @@
+"""A few runs of every preset, which may change only with the version that sweeps store.
+
+After a change that is meant, add it to `simulation/versions.py`. Then, or after adding a preset,
+run `python -m tests.test_pinned_runs`. Runs of version 1 are those of release 0.1.0.
+"""
+
+import functools
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import bre_jax as bre
+from bre_jax import kernels
+from bre_jax.engine.run import make_simulator
+from bre_jax.numerics import sound_options
+from bre_jax.simulation.versions import stream_version
+from tests.kinds import KINDS, PRESETS
+
+PINS = Path(__file__).with_name("pinned_runs.json")
+
+# Besides every preset on Gaussian arms, these reach the code of other problems and options.
+OTHERS = {
+    "prior": "bre-g ttts t3c bre-g:stop=glrt bre-g:stop=posterior bayesgap:budget=150",
+    "bernoulli": "bre-g bre-g:posterior=beta eb-tc kl-lucb kl-racing track-and-stop next:batch=5",
+    "poisson": "t3c",
+    "ratings": "lucb next",
+    "top-k": "bre-g:epsilon=0.2,batch=8 ugape lingape-1 track-and-stop:tracking=c",
+    "linear": "bre-r bre-a:budget=40 lingape lingape:width=dimension eb-tc xy-static rage next",
+    "logistic": "bre-g",
+    "path": "eb-tc",
+    "tree": "bre-g m-lucb lucb-mcts find-top-winner",
+    "actions": "bre-g ttts",
+    "own-g": "bre-g",
+}
+CASES = [f"{spec} on gaussian" for spec in PRESETS]
+CASES += [f"{spec} on {kind}" for kind, specs in OTHERS.items() for spec in specs.split()]
+
+
+@functools.partial(
+    jax.jit, compiler_options={"xla_backend_optimization_level": 0, **sound_options("cpu")}
+)
+def first_runs(problem, algorithm):
+    def run(number):
+        return bre.run_one(problem, algorithm, bre.run_key(0, number), max_pulls=1000)
+
+    return jax.lax.map(run, np.arange(3))
+
+
+def measure(case):
+    """The version, and for each run the pulls of every arm and the answer."""
+    spec, kind = case.split(" on ")
+    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+        algorithm = make_simulator(KINDS[kind], bre.load_algorithm(spec), 1).algorithm
+        runs = first_runs(KINDS[kind], algorithm)
+        spelt = [f"{n} {best}" for n, best in zip(*map(np.asarray, runs[2:4]), strict=True)]
+        return stream_version(algorithm, KINDS[kind]), " ".join(", ".join(spelt).split())
+
+
+@pytest.mark.guard
+@pytest.mark.parametrize("case", CASES)
+def test_runs_change_only_with_their_version(case):
+    assert list(measure(case)) == json.loads(PINS.read_text())[case], __doc__
+
+
+def repin():
+    old, lines = json.loads(PINS.read_text()), []
+    for case in CASES:
+        kernels.make_room()
+        version, runs = new = measure(case)
+        if case in old and list(new) != old[case] and version <= old[case][0]:
+            raise SystemExit(f"the runs of {case} have changed, but their version has not risen")
+        lines.append(f"{json.dumps(case)}: {json.dumps([version, runs])}")
+    PINS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    repin()
