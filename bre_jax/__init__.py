@@ -6,7 +6,7 @@ The names here are the public interface. Everything in the submodules may change
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A name is imported at its first use, so that `bre-jax --help` need not wait for JAX.
 _EXPORTS = {

@@ -10,23 +10,22 @@ import pytest
 from jax import export
 
 import bre_jax as bre
-from bre_jax.algorithms.presets import ALGORITHMS
 from bre_jax.engine import lanes, sizing
 from bre_jax.engine.batch import Batch
 from bre_jax.numerics import precision
 from bre_jax.simulation.plan import make_plan
-from tests.test_conformance import BUDGETED
+from tests.kinds import PRESETS
 
 GRID = [[1, a, b] for a in range(7) for b in range(7)]
-QUICK = {"bre-r", "rage"}  # CI has time for a few
+QUICK = {"bre-r", "rage", "next"}  # CI has time for a few
 slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 CASES = [
     pytest.param(
-        f"{name}:budget=99" if name in BUDGETED else name,
+        name,
         bre.load_problem("synthetic1"),
         marks=[] if name in QUICK else pytest.mark.slow,
     )
-    for name in ALGORITHMS
+    for name in PRESETS
 ] + [
     slow("bre-g", bre.linear_problem(GRID[:9], [0, 1, 0.3], family="poisson")),
     ("bre-g", bre.linear_problem(GRID, [0, 1, 2])),

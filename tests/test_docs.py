@@ -81,7 +81,7 @@ def test_commands(page, command):
     lines = re.findall(r"(?:^|/|&& )bre-jax ([^&#\n]+)", "".join(blocks(page, "sh")), re.MULTILINE)
     assert lines
     for line in lines:
-        fewer = ["--runs", 16] if line.startswith("run") else []
+        fewer = {"run": ["--runs", 16], "compare": ["--runs", 500]}.get(line.split()[0], [])
         code, _, err = command(*shlex.split(line), *fewer)
         assert code == 0, (line, err)
 

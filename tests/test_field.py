@@ -189,7 +189,7 @@ def test_long_runs_of_track_and_stop_are_nearly_optimal(name, k, tracking):
         ("sequential-halving:budget=14", "at least 15 pulls"),
         ("racing:budget=100", "takes no budget"),
         ("track-and-stop:stop=resample,threshold=proven", "applies only to"),
-        ("ttts:posterior=vi", "needs posterior=gaussian"),
+        ("eb-tc:budget=99,stop=gap", "budget and stop clash"),
     ],
 )
 def test_options_that_cannot_work_are_refused(spec, cause):

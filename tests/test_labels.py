@@ -1,5 +1,6 @@
 """A label follows from what holds, and where it says frequentist the errors stay under δ."""
 
+import jax
 import jax.numpy as jnp
 import pytest
 
@@ -20,6 +21,11 @@ PROBLEMS = KINDS | {
     ),
     "0s and 1s": bre.resampled_problem([[0, 1, 1], [0, 0, 1]]),
     "not linear": bre.resampled_problem([[0, 1], [1, 2], [0, 0]], 0.5, features=FEATURES),
+    "another truth": KINDS["linear"].replace(
+        environment=bre.gaussian_problem([1, 0, 2]).environment
+    ),
+    "made for each run": lambda key: bre.linear_problem(FEATURES, jax.random.normal(key, (2,))),
+    "not linear, for each run": lambda key: PROBLEMS["not linear"],
     "too little noise": bre.independent_problem([0.2, 0.6], 0.1, family="bernoulli"),
     "too small a norm": bre.linear_problem(FEATURES, [1.5, 0], prior=(0, 1), norm_bound=1.4),
     "drawn truth": bre.linear_problem(FEATURES, None, prior=(0, 1), norm_bound=100),
@@ -51,6 +57,9 @@ PROBLEMS = KINDS | {
         ("skewed, at half its range", "lucb", "frequentist", ""),
         ("an outlier that is never drawn", "lucb", "frequentist", ""),
         ("not linear", "lingape", "none", "features"),
+        ("another truth", "xy-static", "none", "features"),
+        ("made for each run", "lingape", "frequentist", ""),
+        ("not linear, for each run", "lingape", "none", "features"),
         ("not linear", "lucb", "frequentist", ""),
         ("too little noise", "lingape", "none", "sub-Gaussian"),
         ("too little noise", "eb-tc", "frequentist", ""),

@@ -75,20 +75,13 @@ def test_a_near_tie_is_called_wrongly_in_under_delta_of_experiments(problem, spe
 
 
 @guard
-def test_a_poor_fit_stops_no_simulated_experiment_either():
-    rewards = [[mean - 0.5, mean + 0.5] for mean in (0, 30, -30, 9)]
-    problem = bre.resampled_problem(rewards, 0.5, features=LINE)
-    results = bre.simulate(problem, bre.load_algorithm("next:batch=40"), 8, max_pulls=2000)
-    assert (results.status == "cut_off").all()
-
-
-@guard
 @pytest.mark.parametrize(
     ("rewards", "options", "guarantee"),
     [
         ("0 1 1 1 0 0", {}, "frequentist"),
         ("0 1 1 1 0 0", {"minimize": True}, "frequentist"),
         ("0 2 2 2 0 0", {}, "measured"),
+        ("0 2 2 2 0 0", {"features": "arm", "truth": "measured"}, "measured"),
         ("0 2 2 2 0 0", {"noise": 1}, "frequentist"),
         ("0 -1 -1 -1 0 0", {}, "measured"),
     ],

@@ -8,7 +8,8 @@ from scipy import stats
 
 import bre_jax as bre
 from bre_jax.algorithms.record import Record
-from tests.statistics import Z, assert_same_runs
+from tests.kinds import KINDS
+from tests.statistics import Z
 
 
 def fed(record, arms, batches):
@@ -62,6 +63,7 @@ def test_a_batch_of_gaussian_rewards_has_a_chi_square_spread():
     assert stats.kstest(found["squares"] / 4, stats.chi2(pulls - 1).cdf).pvalue > 1e-4
 
 
+@pytest.mark.usefixtures("x64")
 def test_the_squares_are_those_of_the_summed_rewards():
     problem, counts = bre.resampled_problem([[0, 3], [2, 2]]), jnp.array([9, 4, 1, 0] * 50)
     arms = jnp.arange(200) // 100
@@ -93,13 +95,12 @@ def test_only_what_is_read_is_kept(spec, kept):
     assert known.record is None or known.record.squares is None
 
 
-@pytest.mark.guard
-@pytest.mark.filterwarnings("ignore:.*has a tie")
-def test_round_off_does_not_choose_between_arms_with_equal_ratings():
-    """A single lane is compiled in another way, and so rounds otherwise."""
-    problem = bre.resampled_problem([[1, 2, 3, 3, 5]] * 4 + [[1, 2, 3, 3, 4]])
-    many, one = (
-        bre.simulate(problem, bre.track_and_stop(), 200, max_pulls=3000, lanes=lanes)
-        for lanes in (None, 1)
+@pytest.mark.usefixtures("x64")
+def test_equal_ratings_in_another_order_have_exactly_equal_means():
+    task, random = KINDS["ratings"].task, np.random.default_rng(0)
+    ratings = random.integers(1, 6, (500, 1)) * 1.0
+    record = bre.lucb().init(jax.tree.map(jnp.asarray, task), jax.random.key(0)).known.record
+    record = fed(
+        record, np.arange(4).repeat(500), [x for _ in range(4) for x in random.permutation(ratings)]
     )
-    assert_same_runs(many, one)
+    assert len(set(record.means.tolist())) == 1

@@ -84,6 +84,28 @@ def test_a_sampling_rule_takes_any_stopping_rule(kind, stop):
     assert_rate_under(~results.correct, 0.05)
 
 
+class Tracking(bre.SamplingRule):
+    """Its shares are not finite while an arm has no pull."""
+
+    def init(self, look):
+        return jnp.zeros(look.model.arms, look.delta.dtype)
+
+    def choose(self, look, state, key):
+        goals = state + jax.nn.softmax(1 / look.record.pulls)
+        return goals, goals - look.record.pulls
+
+    def figures(self, look, state):
+        return {"goals": state.sum()}
+
+
+@pytest.mark.guard
+def test_a_sampling_rules_state_moves_on_only_with_its_own_pulls():
+    stop = bre.Resample(sampler="literal")  # which takes many ticks without a pull
+    results = bre.simulate(KINDS["gaussian"], bre.Dueling(Tracking(), stop=stop), 20)
+    assert (results.status == "stopped").all()
+    np.testing.assert_allclose(results.figures["goals"], results.pulls - 4)
+
+
 class AtLeast(bre.StoppingRule):
     """Stops once arm 1 has been pulled so often, and counts its looks."""
 
@@ -104,7 +126,7 @@ class AtLeast(bre.StoppingRule):
 def test_a_users_stopping_rule_and_its_figures():
     results = bre.simulate(bre.gaussian_problem([0, 9], 1e-3), bre.uniform(stop=AtLeast()), 20)
     assert (results.arm_pulls == 7).all()
-    assert (results.figures["looks"] >= 15).all()
+    assert (results.figures["looks"] >= 13).all()
     np.testing.assert_allclose(results.figures["best_mean"], 9, atol=0.01)
     assert (results.to_frame().figure_looks == results.figures["looks"]).all()
     assert results.summary()["mean_figures"]["looks"] == results.figures["looks"].mean()
@@ -168,7 +190,7 @@ def test_the_contrast_of_a_users_g_is_its_slope_in_theta():
         (lambda: bre.bre_g(stop="glrt").replace(budget=50), "budget and stop clash"),
         (lambda: bre.ttts(budget=50, threshold="heuristic"), "budget and threshold clash"),
         (lambda: bre.bayesgap(budget=50, width="dimension"), "budget and width"),
-        (lambda: bre.t3c(draws=50), "draws and sampler"),
+        (lambda: bre.eb_tc(budget=50).with_strictness(2), "budget and strictness clash"),
         (lambda: bre.bre_g(threshold="heuristic"), "threshold applies only"),
         (lambda: bre.lingape(threshold=lambda pulls, delta: 1), "for stop=glrt"),
         (lambda: bre.Dueling(bre.Gap(), stop="glr"), "did you mean 'glrt'"),
@@ -184,8 +206,16 @@ def test_options_that_clash_are_refused(act, cause):
         act()
 
 
+@pytest.mark.parametrize(
+    "spec", ["t3c:draws=50", "bre-g:draws=50,stop=glrt", "bayesgap:budget=50,norm_bound=2"]
+)
+def test_an_option_without_effect_gets_a_warning(spec):
+    with pytest.warns(UserWarning, match="draws|norm_bound"):
+        bre.load_algorithm(spec).check(KINDS["gaussian"].task)
+
+
 def test_a_presets_usual_rule_gives_way_to_a_budget():
-    for algorithm in bre.ttts(budget=50), bre.ttts().replace(budget=50), bre.lil_ucb(budget=50):
+    for algorithm in bre.ttts(budget=50, threshold="proven"), bre.lil_ucb().replace(budget=50):
         algorithm.check(KINDS["gaussian"].task)
         assert algorithm.guarantee == "none"
 

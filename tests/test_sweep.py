@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import jax
@@ -15,6 +16,7 @@ import pytest
 import bre_jax as bre
 from bre_jax.simulation.stream import Stream
 from bre_jax.sweeps import writer
+from bre_jax.sweeps.store import Store
 from tests.sweeps import EASY, GRID, figures, rows, spy_on_streams, stored, write_grid
 
 FILE_GRID = GRID | {"problems": ["p.toml", EASY], "delta": 0.1}
@@ -126,7 +128,7 @@ def test_changed_inputs_retire_rows_and_bring_them_back(command, tmp_path, out, 
 
 
 @pytest.mark.filterwarnings("ignore:the inputs of")
-def test_a_cell_that_has_left_the_grid_follows_an_edit_too(tmp_path, out, made):
+def test_a_cell_that_has_left_the_grid_follows_an_edit_too(tmp_path, out, made, monkeypatch):
     def sweep_with(best, deltas):
         (tmp_path / "p.toml").write_text(PROBLEM.format(best))
         grid = write_grid(tmp_path / "g.toml", GRID | {"problems": "p.toml", "delta": deltas})
@@ -136,6 +138,14 @@ def test_a_cell_that_has_left_the_grid_follows_an_edit_too(tmp_path, out, made):
     first = rows(out)
     assert sweep_with("-1, 2", 0.1) == [(0.1, [1], True)]
     pd.testing.assert_frame_equal(rows(out, "retired"), first)
+
+    def dying(store, cells, source, target, move=Store.move):
+        return sys.exit() if target == store.runs else move(store, cells, source, target)
+
+    with monkeypatch.context() as patch:  # a death just before the rows come back
+        patch.setattr(Store, "move", dying)
+        with pytest.raises(SystemExit):
+            sweep_with(1.5, 0.1)
     assert sweep_with(1.5, 0.1) == [(0.1, [0], True), (0.3, [0], False)]
     pd.testing.assert_frame_equal(rows(out), first)
     assert made == [400, 200, 0]

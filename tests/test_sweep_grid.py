@@ -184,6 +184,8 @@ def test_the_threshold_is_an_axis():
     found = [(x.labels["threshold"], x.plan.facts["guarantee"]) for x in cells.values()]
     assert sorted(found) == [("", "none"), ("heuristic", "none"), ("proven", "frequentist")]
     assert {*ids(base)} < {*cells}
+    own = {"problems": EASY, "algorithms": "tests.own_parts:ready_made"}  # its default is unknown
+    assert ids(own) != ids(own | {"threshold": "proven"})
 
 
 def test_an_id_follows_what_changes_a_run(monkeypatch):

@@ -1,21 +1,22 @@
 """Sweeps that release 0.1.0 stored still open and resume."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import bre_jax as bre
-from tests.sweeps import EASY, GRID, rows, spy_on_streams
+from tests.sweeps import EASY, GRID, rows, spy_on_streams, write_grid
 
 HERE = Path(__file__).parent
 
 
 def assert_kept(before, after):
-    pd.testing.assert_frame_equal(
-        after[before.columns].reset_index(drop=True), before.reset_index(drop=True)
-    )
+    assert (set(before.format_version), set(after.format_version)) == ({1}, {2})
+    columns = before.columns.drop("format_version")
+    pd.testing.assert_frame_equal(*(x[columns].reset_index(drop=True) for x in (before, after)))
 
 
 def test_an_unfinished_sweep_opens_and_resumes(tmp_path, monkeypatch):
@@ -48,3 +49,13 @@ def test_only_the_cells_whose_runs_were_corrected_are_made_again(tmp_path, monke
     assert_kept(before[before.algorithm != "ttts"], after[after.algorithm != "ttts"])
     assert_kept(before[before.algorithm == "ttts"], rows(out, "retired"))
     assert bre.replay(out, 5, algorithm="eb-tc").matches
+
+
+def test_cells_that_have_left_the_grid_are_checked_too(tmp_path):
+    folder = shutil.copytree(HERE / "sweep_of_three", tmp_path / "sweep")
+    grid = write_grid(folder / "grid.toml", {"problems": "p.toml", "runs": 6})
+    for _ in range(2):  # the second time must not bring the faulty runs back
+        with warnings.catch_warnings(action="ignore"):
+            cells = bre.sweep(grid, folder / "out").summary()
+        assert [(x["algorithm"], x["in_grid"]) for x in cells] == [("bre-g", 1), ("eb-tc", 0)]
+        assert all(cell["assumes"] for cell in cells)

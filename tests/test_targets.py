@@ -190,5 +190,6 @@ def test_a_bad_structure_gets_a_clear_error(make, arguments, cause):
 @pytest.mark.parametrize("k", [2, 8, 9, 20])
 def test_round_off_does_not_choose_the_last_member(k):
     values = jnp.array([*range(1, k), 0.1 + 0.2, 0.3, 0])
-    for ties, last in [(jnp.arange(k + 2), k - 1), (jnp.arange(k + 2)[::-1], k)]:
+    numbers = jnp.arange(k + 2, dtype=jnp.int32)  # a priority's low bits are the arm's number
+    for ties, last in [(numbers, k - 1), (numbers + 64 * numbers[::-1], k)]:
         assert sorted(bre.TopK(k).best(values, ties).tolist()) == [*range(k - 1), last]

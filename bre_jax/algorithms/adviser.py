@@ -132,6 +132,8 @@ class Adviser(Algorithm):
         """The task as `next` would be told it: with no prior, and rewards that are successes and
         failures or else measurements."""
         model, is_binary = task.model, self._is_binary(task)
+        if model.features_only_name:
+            model = model.replace(features=None, span=None)
         family = "gaussian" if not is_binary else "bernoulli" if model.span is None else "logistic"
         is_given = model.noise_is_given and model.family in ("gaussian", "signed")
         is_given = is_binary or (is_given if self.sigma == "auto" else self.sigma == "known")

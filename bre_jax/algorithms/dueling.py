@@ -66,7 +66,6 @@ class Dueling(Algorithm):
         posterior: the kind of posterior; see `initial_posterior`.
         together: how many of the highest arms are pulled for one duel.
         coin: whether a fair coin leaves the selection only the leader's side or the challenger's.
-        threshold: handed on to the rule that stops.
     """
 
     ignores_empty_requests = True
@@ -80,7 +79,6 @@ class Dueling(Algorithm):
     posterior: Kind = "auto"
     together: int = static(default=1)
     coin: bool = static(default=False)
-    threshold: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,13 +94,9 @@ class Dueling(Algorithm):
         if self.budget is not None:
             fields["budget"] = checks.count("budget", self.budget)
             checks.require("budget", self.budget, lambda n: n >= self.batch, "at least the batch")
-            if self.threshold is not None or (stop and stop.chosen_by == "user"):
-                raise clash("stop" if self.threshold is None else "threshold")
+            if stop and stop.chosen_by == "user":
+                raise clash("stop")
         fields["stop"] = None if isinstance(self.stop, str) and stop is self.duel else stop
-        if self.threshold is not None:
-            fields.update(
-                self._with_judge(self._judge.with_threshold(self.threshold)), threshold=None
-            )
 
     @property
     def guarantee(self) -> str:
@@ -117,6 +111,8 @@ class Dueling(Algorithm):
         return [steered if each is FIXED_DESIGN else each for each in listed]
 
     def with_strictness(self, strictness: Any) -> Self:
+        if self.budget is not None and self.stop is not None:
+            raise clash("strictness")
         judge = self.stop or self._sampler.own_stop
         scaled = judge and judge.with_strictness(checked_strictness(strictness))
         return (
@@ -124,6 +120,12 @@ class Dueling(Algorithm):
             if scaled
             else super().with_strictness(strictness)
         )
+
+    def with_threshold(self, threshold: Any) -> Self:
+        """The same, with this threshold for the rule that stops."""
+        if self.budget is not None and threshold != "proven":
+            raise clash("threshold")
+        return self.replace(**self._with_judge(self._judge.with_threshold(threshold)))
 
     def check(self, task: Task) -> None:
         question = Look(*task, self.delta, self.epsilon, self.budget)

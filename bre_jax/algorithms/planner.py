@@ -102,9 +102,9 @@ class Planner(NamedTuple):
             following = noise_of(jnp.minimum(turn + 1, turns - 1) if turns > FUSED_SLOTS else 1)
             return ahead, *self._aim_again(question, ahead, states, aim, following), arms
 
-        states, aim, verdict = self._try(question, known, states, noise_of(0))
+        tried, aim, verdict = self._try(question, known, states, noise_of(0))
         bare = aim._replace(ready=None, verdict=None)
-        carry = known, states, bare, jnp.zeros((turns, self.together), jnp.int32)
+        carry = known, tried, bare, jnp.zeros((turns, self.together), jnp.int32)
         if turns <= FUSED_SLOTS:
             for turn in range(turns):
                 carry = take(turn, carry, turn + 1 == turns)
@@ -112,7 +112,9 @@ class Planner(NamedTuple):
             used = turns if is_known else (sizes > 0).sum(dtype=jnp.int32)
             carry = lax.fori_loop(np.int32(0), used, take, carry)
         counts = jnp.broadcast_to(sizes[:, None], carry[-1].shape).ravel()
-        return Plan(carry[-1].ravel(), counts, states, verdict, jnp.asarray(aim.ready), is_starting)
+        if first_pulls is not None or aim.scores is not None:
+            tried = _counted(states, tried, aim, is_starting)
+        return Plan(carry[-1].ravel(), counts, tried, verdict, jnp.asarray(aim.ready), is_starting)
 
     def owed(self, question: Look, known: Knowledge) -> Array | None:
         """The arms (N,) without whose first reward a rule's data mean nothing."""
@@ -157,6 +159,16 @@ class Planner(NamedTuple):
             scores = self.selection(look.model, look.posterior, aim.contrast)
         check_scores("sampling", scores, look.model.arms)
         return scores.astype(look.delta.dtype)
+
+
+def _counted(before: Both, after: Both, aim: Aim, is_starting: Array) -> Both:
+    """The rules' states. A verdict on arms without rewards leaves no trace in them, and nor does a
+    choice that is not followed."""
+    sampling = after.sampling
+    if aim.scores is not None or aim.verdict is not None:
+        is_void = is_starting if aim.scores is None else is_starting | ~jnp.asarray(aim.ready)
+        sampling = tree_where(is_void, before.sampling, sampling)
+    return Both(sampling, tree_where(is_starting, before.stopping, after.stopping))
 
 
 def check_scores(kind: str, scores: Any, arms: int) -> None:

@@ -65,7 +65,11 @@ class Rule(Part):
         return {}
 
     def belief(self, look: Look, kind: Kind) -> Posterior:
-        """Its posterior before any pull. `kind` is the algorithm's `posterior`."""
+        """Its posterior before any pull. `kind` is the algorithm's `posterior`.
+
+        It may leave out the model's prior or features, but not change them: two rules whose
+        posteriors have the same form share one.
+        """
         return initial_posterior(look.model, kind)
 
     def restart(self, state: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bre_jax import checks
+from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.presets import ALGORITHMS
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.errors import InputError
@@ -39,6 +40,9 @@ def load_algorithm(spec: str, **settings: Any) -> Algorithm:
             found = _call_with(found, arguments)
         if not isinstance(found, Algorithm):
             raise InputError(f"expected an algorithm, but got {type(found).__name__}")
+        if isinstance(found, Dueling) and "threshold" in later.keys() - vars(found):
+            stop = {key: later.pop(key) for key in ("stop", "budget") if key in later}
+            found = found.replace(**stop).with_threshold(later.pop("threshold"))
         for key in later:
             checks.choice("option", key, vars(found))
         found = found.replace(**later | {"name": spec})

@@ -90,9 +90,10 @@ def _from_rewards(table: Table, options: TableOptions, arms: Arms) -> tuple[Prob
 
     own = [group.to_numpy() for _, group in by_arm]
     problem = resampled_problem(own, options.noise, features=features)
+    model = problem.model.replace(features_only_name=features is not None)
     if options.minimize and options.noise is None:  # 0s and 1s have become 0s and -1s
-        failure = -1.0 if np.isin(rewards, [-1, 0]).all() else None
-        problem = problem.replace(model=problem.model.replace(failure=failure))
+        model = model.replace(failure=-1.0 if np.isin(rewards, [-1, 0]).all() else None)
+    problem = problem.replace(model=model)
     return problem, f"rewards are resampled; {_noise_note(problem)}", flaw
 
 

@@ -63,6 +63,19 @@ def _is_gaussian(problem: Problem) -> bool:
     return truth.follows("gaussian") and np.allclose(truth.sub_gaussian(), noise, _ROUND_OFF, 0)
 
 
+def _follows_features(problem: Problem) -> Any:
+    """The spanning arms' means must then determine all the others."""
+    model, truth = problem.model, problem.environment
+    if model.span is None or not (model.is_linear_gaussian or model.is_plain):
+        return problem.about.model_holds
+    is_linked = not model.is_linear_gaussian and truth.values is not None
+    values = np.asarray(truth.values if is_linked else truth.means, float)
+    left = values - values[np.asarray(model.span.arms)] @ np.asarray(model.span.coordinates, float)
+    return (
+        problem.about.model_holds and np.abs(left).max() <= 10 * _ROUND_OFF * np.abs(values).max()
+    )
+
+
 INDEPENDENT = Assumption("rewards are independent, and their means do not drift")
 SUB_GAUSSIAN = Assumption("the noise is sub-Gaussian at the given sigma", _is_sub_gaussian)
 GAUSSIAN = Assumption("the noise is Gaussian with the given sigma", _is_gaussian)
@@ -74,7 +87,7 @@ NEARLY_GAUSSIAN = Assumption(
 LARGE_COUNTS = Assumption(
     "counts are large enough for a normal approximation", is_approximation=True
 )
-FEATURES = Assumption("the means follow the features' model", lambda p: p.about.model_holds)
+FEATURES = Assumption("the means follow the features' model", _follows_features)
 FIXED_DESIGN = Assumption("no reward steers the pulls")  # which the algorithm must see to
 _BOUNDED = "the truth is within norm_bound of the prior's mean"
 

@@ -46,6 +46,7 @@ class Model(Part):
         reads_theta: whether they are the identity, for a user's own g.
         action_arms: (N,) the arm that each action tries, if the actions are all the single arms.
         noise_is_given: False if `noise` was estimated from a table, as `next` must do too.
+        features_only_name: whether a table's features do no more, in `next`, than tell arms apart.
         failure: if a table's rewards are successes and failures, what a failure is worth.
     """
 
@@ -65,6 +66,7 @@ class Model(Part):
     reads_theta: bool = static(default=False)
     action_arms: Array | None = None
     noise_is_given: bool = static(default=True)
+    features_only_name: bool = static(default=False)
     failure: float | None = static(default=None)
 
     @property

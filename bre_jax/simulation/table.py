@@ -51,7 +51,7 @@ def _remarks(summaries: Sequence[dict[str, Any]]) -> list[str]:
     names: dict[str, dict[str, None]] = collections.defaultdict(dict)
     for summary in summaries:
         if summary["assumes"] is None and summary["guarantee"] != "none":
-            remark = "this label was stored unchecked; run the sweep again to check it"
+            remark = "this label was stored unchecked; a sweep that names its inputs checks it"
         elif summary["unmet"]:
             remark = f"no guarantee, as it would need this: {'; '.join(summary['unmet'])}"
         else:

@@ -36,7 +36,9 @@ def admitted(
         with locks.turn(store.work) as claims:
             manifest = store.manifest(or_new=True)
             others = {name: entry for name, entry in manifest["cells"].items() if name not in cells}
-            stale, revived = _sorted_out(others, cells, grid)
+            changed, same = compare_inputs(others, grid)
+            stale, revived = _sorted_out(others, cells, changed, set(same))
+            others |= {name: others[name] | _findings(cell) for name, cell in same.items()}
             for claim in claims:
                 _refuse_conflict(store, claim, shard, set(cells), set(others) if prune else stale)
             if manifest["format_version"] < FORMAT_VERSION:
@@ -54,7 +56,7 @@ def admitted(
             if prune:
                 deleted = sum(store.move(others, at, None) for at in (store.runs, store.retired))
                 tell(f"pruned {deleted:,} runs of cells that are not in the grid")
-                others, revived = {}, set()
+                others = {}
             else:
                 _retire(store, others, stale)
             for name, entry in others.items():
@@ -65,24 +67,22 @@ def admitted(
                     entry["state"] = "left"
             manifest = _updated(manifest, grid, cells, shard, others)
             store.write_manifest(manifest)
-            if back := store.move({*cells, *revived}, store.retired, store.runs):
+            shown = {name for name, x in manifest["cells"].items() if x["state"] != "retired"}
+            if back := store.move(shown, store.retired, store.runs):
                 tell(f"{back:,} runs came back from {store.retired}: their inputs are as before")
         yield manifest
 
 
 def _sorted_out(
-    others: dict[str, Any], cells: Mapping[str, Cell], grid: Grid
+    others: dict[str, Any], cells: Mapping[str, Cell], changed: set[str], same: set[str]
 ) -> tuple[set[str], set[str]]:
     """Of the cells outside the grid, those to retire, and those to bring back from retirement."""
-    changed, same = compare_inputs(others, grid)
     in_grid = {_key(cell.labels) for cell in cells.values()}
     keys = {name: _key(entry["labels"]) for name, entry in others.items()}
     active = {name for name, entry in others.items() if entry["state"] != "retired"}
     stale = {name for name in active if name in changed or keys[name] in in_grid}
     taken = in_grid | {keys[name] for name in active - stale}
-    # Of two versions of one cell's runs, the later comes back.
-    waiting = sorted(same - active, key=lambda name: others[name]["stream_version"])
-    return stale, set({keys[name]: name for name in waiting if keys[name] not in taken}.values())
+    return stale, {name for name in same - active if keys[name] not in taken}
 
 
 def _refuse_conflict(
@@ -126,9 +126,7 @@ def _updated(
             "labels": cell.labels,
             "options": cell.point.options,
             "folder": str(grid.folder),
-            "inputs": cell.digests,
-            "stream_version": cell.plan.version,
-            **{x: cell.plan.facts[x] for x in ("guarantee", "assumes", "unmet", "best", "noun")},
+            **_findings(cell),
             "arm_names": cell.plan.facts["about"].arm_names or None,
         }
         for name, cell in cells.items()
@@ -143,6 +141,12 @@ def _updated(
         "shards": sorted({*manifest["shards"], shard.n}),
         "cells": entries | others,
     }
+
+
+def _findings(cell: Cell) -> dict[str, Any]:
+    """What the manifest keeps of a cell's inputs, and of the checks on them."""
+    facts = {x: cell.plan.facts[x] for x in ("guarantee", "assumes", "unmet", "best", "noun")}
+    return {"inputs": cell.digests, "stream_version": cell.plan.version, **facts}
 
 
 def _key(labels: dict[str, Any]) -> str:

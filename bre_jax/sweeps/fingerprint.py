@@ -35,9 +35,10 @@ def cell_id(labels: Mapping[str, Any], problem: str, algorithm: str, version: in
 
 
 def telling(labels: Mapping[str, Any]) -> dict[str, Any]:
-    """The labels that tell cells apart. An unset option does not, nor the default threshold."""
+    """The labels that tell cells apart: not an unset option, nor a preset's usual threshold."""
+    is_usual = labels["threshold"] == "proven" and not users_module(labels["algorithm"])
     return {
-        x: value for x, value in labels.items() if value and (x, value) != ("threshold", "proven")
+        x: value for x, value in labels.items() if value and not (x == "threshold" and is_usual)
     }
 
 

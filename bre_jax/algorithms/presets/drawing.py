@@ -4,12 +4,18 @@ from typing import Any
 
 from bre_jax.algorithms.adviser import Adviser
 from bre_jax.algorithms.dueling import Dueling
-from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, common_fields, judge, named
+from bre_jax.algorithms.presets.shared import (
+    ALGORITHMS,
+    Preset,
+    common_fields,
+    judge,
+    named,
+    warn_unused,
+)
 from bre_jax.algorithms.sampling import selections
 from bre_jax.algorithms.sampling.drawn import Boundary, Closest
 from bre_jax.algorithms.stopping.glrt import Glrt
 from bre_jax.algorithms.stopping.resample import Resample
-from bre_jax.errors import InputError
 from bre_jax.posteriors.start import Kind
 
 
@@ -38,10 +44,9 @@ def _drawing(
         resample = Resample(draws, sampler)
         pair, last = duel or resample, judge(stop, usual_stop, threshold, budget, resample)
         stops_by_draws = stop == "resample" and budget is None
-        if (draws is not None or sampler != "auto") and not (duel is None or stops_by_draws):
-            raise InputError(
-                f"draws and sampler are for BRE's check, which {name} does not use here"
-            )
+        if not (duel is None or stops_by_draws):
+            literal = None if sampler == "auto" else sampler
+            warn_unused(name, "only BRE's check does", draws=draws, sampler=literal)
         if isinstance(duel, Glrt) and isinstance(last, Glrt):  # its rivals are that very test's
             pair = Glrt(last.threshold, linear=last.linear)
         is_own = duel is None and stop == "resample"

@@ -4,7 +4,14 @@ from typing import Any
 
 from bre_jax import checks
 from bre_jax.algorithms.dueling import Dueling
-from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, common_fields, judge, named
+from bre_jax.algorithms.presets.shared import (
+    ALGORITHMS,
+    Preset,
+    common_fields,
+    judge,
+    named,
+    warn_unused,
+)
 from bre_jax.algorithms.rage import Rage
 from bre_jax.algorithms.sampling import selections
 from bre_jax.algorithms.sampling.bayesgap import BayesGap
@@ -85,8 +92,10 @@ def _bayesgap(name: str, doc: str, usual_stop: str | None) -> Preset:
         stop: Any = usual_stop,
         threshold: Any = None,
     ) -> Dueling:
-        if budget is not None and any(x is not None for x in (width, threshold, norm_bound)):
-            raise clash("width, threshold or norm_bound")
+        if budget is not None:
+            if width is not None or threshold not in (None, "proven"):
+                raise clash("width" if width else "threshold")
+            warn_unused(name, "with a budget it has widths of its own", norm_bound=norm_bound)
         gaps = [_gap(width, threshold, norm_bound) for _ in range(2)]  # stored ids count both
         last = _judge(gaps[1], stop, usual_stop, threshold, budget)
         kind = usual_stop or stop  # bayesgap with a stopping rule is one of the other two

@@ -1,5 +1,6 @@
 """What presets share: their names, and the choice of a stopping rule."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -32,10 +33,16 @@ def judge(
     One of the kind that it names that is `at_hand` goes before a new one.
     """
     is_usual = stop is None or stop == usual
-    if budget is not None and (threshold is not None or not is_usual):
+    if budget is not None and (threshold not in (None, "proven") or not is_usual):
         raise clash("threshold" if is_usual else "stop")
     if stop is None and usual is None:
         return None
     rule = stopping_rule(usual if stop is None else stop, *at_hand)
     rule = rule if threshold is None else rule.with_threshold(threshold)
     return rule.replace(chosen_by="preset") if is_usual else rule
+
+
+def warn_unused(name: str, why: str, **options: Any) -> None:
+    """For options that contradict nothing, but would have no effect."""
+    if given := [option for option, value in options.items() if value is not None]:
+        warnings.warn(f"{name} makes no use of {' or '.join(given)}: {why}", stacklevel=3)

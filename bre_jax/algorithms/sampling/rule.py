@@ -37,7 +37,7 @@ class Aim(NamedTuple):
 class SamplingRule(Rule):
     """Subclass this and write `choose`. `Dueling(rule, stop=...)` is then a whole algorithm.
 
-    Each arm is pulled once before it is asked.
+    Each arm is pulled once before its choices count, and its state moves on only with a pull.
     """
 
     names_challenger: ClassVar[bool] = False  # whether a selection rule can follow it

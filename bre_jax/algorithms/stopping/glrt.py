@@ -52,7 +52,8 @@ class Glrt(StoppingRule):
         vars(self)["strictness"] = checks.number("strictness", self.strictness, *checks.POSITIVE)
 
     def guarantee(self, delta: Any) -> str:
-        return "frequentist" if self.threshold == "proven" and self.strictness >= 1 else "none"
+        is_strict = self.strictness >= 1 and self.linear.strictness >= 1
+        return "frequentist" if self.threshold == "proven" and is_strict else "none"
 
     def assumes(self, look: Look) -> list[Assumption]:
         return own_rewards(look.model) if is_independent(look.model) else self._gap.assumes(look)

@@ -63,9 +63,12 @@ class Resample(Bayesian):
             vars(self)["draws"] = 1.0 * checks.count("draws", self.draws, least=2, most=10**30)
 
     def check(self, look: Look) -> None:
+        is_literal = self._is_literal(look.target, look.posterior)
+        if self.draws is not None and not (self.stops or is_literal):
+            warnings.warn("draws has no effect here, as BRE's check ends no run", stacklevel=5)
         if np.all(self._log_draws(look.delta, np) <= math.log(MAX_DRAWS)):
             return
-        if self._is_literal(look.target, look.posterior):
+        if is_literal:
             advice = "use sampler=auto"
             if self.sampler == "auto":
                 advice = "none can be skipped with this target and posterior"

@@ -43,7 +43,7 @@ class Verdict(NamedTuple):
 class StoppingRule(Rule):
     """Subclass this and write `judge`. Any algorithm's `stop=` then takes it.
 
-    Each arm is pulled once before it may stop a run.
+    Each arm is pulled once before its verdicts count, or its state moves on.
     """
 
     _: dataclasses.KW_ONLY
