@@ -29,7 +29,7 @@ FIVE_ARMS += [f"{name}:budget={BUDGET}" for name in [*BUDGETED, "bre-g", "unifor
 PROVEN = [spec for spec in FIVE_ARMS if bre.load_algorithm(spec).guarantee == "frequentist"]
 TREES = ["bre-g", "track-and-stop", "m-lucb", "lucb-mcts", "ugape-mcts", "find-top-winner"]
 
-# The algorithms, and their runs. Those with no frequentist guarantee make at most 1,000.
+# The algorithms, and their runs. The slow `next`, and those with no proof, make at most 1,000.
 WORK = {
     "koolen-gaussian": (FIVE_ARMS, 10_000),
     "koolen-bernoulli": (["bre-g", *PROVEN], 10_000),
@@ -41,7 +41,7 @@ def measure(problem, spec, runs):
     """Prints a row, and returns whether the algorithm kept to what it claims."""
     algorithm = bre.load_algorithm(spec)
     claims = algorithm.guarantee == "frequentist"
-    runs = runs if claims else min(runs, 1000)
+    runs = runs if claims and spec != "next" else min(runs, 1000)
     found = bre.simulate(problem, algorithm, runs, max_pulls=MAX_PULLS, progress=False).summary()
     pulls, bound = found["mean_pulls"], found["lower_bound"]
     cells = [

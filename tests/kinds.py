@@ -1,9 +1,14 @@
 """Every preset, and an easy problem of every kind that docs/choosing.md lists."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
 
 import bre_jax as bre
 from bre_jax.algorithms.presets import ALGORITHMS
+from bre_jax.engine.run import make_simulator
+from bre_jax.numerics import sound_options
 
 _BUDGETED = ("bayesgap", "successive-rejects", "sequential-halving")
 PRESETS = [f"{name}:budget=150" if name in _BUDGETED else name for name in ALGORITHMS]
@@ -42,3 +47,18 @@ KINDS = {
     "own-f": bre.general_problem(FEATURES, [1, -0.5], f=_wave, noise=0.3, prior=(0, 1)),
     "own-g": bre.general_problem(FEATURES, [1.5, 0], g=_peak, prior=(0, 1)),
 }
+
+
+def informed(spec, problem):
+    """The algorithm, with its weights if it is the oracle."""
+    return make_simulator(problem, bre.load_algorithm(spec), 1).algorithm
+
+
+@functools.partial(
+    jax.jit, compiler_options={"xla_backend_optimization_level": 0, **sound_options("cpu")}
+)
+def first_runs(problem, algorithm, numbers, max_pulls):
+    """The runs that `simulate` makes, in a fraction of its time to compile."""
+    return jax.lax.map(
+        lambda n: bre.run_one(problem, algorithm, bre.run_key(0, n), max_pulls), numbers
+    )

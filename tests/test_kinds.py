@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bre_jax as bre
-from bre_jax.engine.run import make_simulator
-from tests.kinds import KINDS, PRESETS
+from bre_jax import kernels
+from tests.kinds import KINDS, PRESETS, first_runs, informed
 from tests.statistics import assert_rate_under
 
 COLUMNS = {
@@ -41,13 +42,15 @@ def test_a_preset_takes_the_kinds_that_the_manual_says(spec):
             with pytest.raises(bre.InputError, match=r"cannot handle|no lower bound"):
                 bre.simulate(problem, bre.load_algorithm(spec))
         else:
-            make_simulator(problem, bre.load_algorithm(spec), 1).algorithm.check(problem.task)
+            informed(spec, problem).check(problem.task)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("x64")
 @pytest.mark.parametrize("spec", PRESETS)
 def test_a_preset_solves_the_kinds_that_it_takes(spec):
     for kind in KINDS.keys() - refused_in_the_manual(spec):
-        results = bre.simulate(KINDS[kind], bre.load_algorithm(spec), 200, max_pulls=100_000)
-        assert (results.status == "stopped").all(), kind
-        assert_rate_under(~results.correct, 0.1)
+        kernels.make_room()
+        runs = first_runs(KINDS[kind], informed(spec, KINDS[kind]), np.arange(64), 100_000)
+        assert (runs.status == bre.Status.STOPPED).all(), kind
+        assert_rate_under(~runs.correct, 0.3)

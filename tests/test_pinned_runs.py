@@ -4,7 +4,6 @@ After a change that is meant, add it to `simulation/versions.py`. Then, or after
 run `python -m tests.test_pinned_runs`. Runs of version 1 are those of release 0.1.0.
 """
 
-import functools
 import json
 from pathlib import Path
 
@@ -12,12 +11,9 @@ import jax
 import numpy as np
 import pytest
 
-import bre_jax as bre
 from bre_jax import kernels
-from bre_jax.engine.run import make_simulator
-from bre_jax.numerics import sound_options
 from bre_jax.simulation.versions import stream_version
-from tests.kinds import KINDS, PRESETS
+from tests.kinds import KINDS, PRESETS, first_runs, informed
 
 PINS = Path(__file__).with_name("pinned_runs.json")
 
@@ -39,22 +35,12 @@ CASES = [f"{spec} on gaussian" for spec in PRESETS]
 CASES += [f"{spec} on {kind}" for kind, specs in OTHERS.items() for spec in specs.split()]
 
 
-@functools.partial(
-    jax.jit, compiler_options={"xla_backend_optimization_level": 0, **sound_options("cpu")}
-)
-def first_runs(problem, algorithm):
-    def run(number):
-        return bre.run_one(problem, algorithm, bre.run_key(0, number), max_pulls=1000)
-
-    return jax.lax.map(run, np.arange(3))
-
-
 def measure(case):
     """The version, and for each run the pulls of every arm and the answer."""
     spec, kind = case.split(" on ")
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        algorithm = make_simulator(KINDS[kind], bre.load_algorithm(spec), 1).algorithm
-        runs = first_runs(KINDS[kind], algorithm)
+        algorithm = informed(spec, KINDS[kind])
+        runs = first_runs(KINDS[kind], algorithm, np.arange(3), 1000)
         spelt = [f"{n} {best}" for n, best in zip(*map(np.asarray, runs[2:4]), strict=True)]
         return stream_version(algorithm, KINDS[kind]), " ".join(", ".join(spelt).split())
 

@@ -12,7 +12,7 @@ from scipy import stats
 import bre_jax as bre
 from bre_jax.algorithms.record import Record
 from bre_jax.algorithms.rule import Look
-from tests.kinds import KINDS
+from tests.kinds import KINDS, first_runs
 from tests.own_parts import InTurn, variance_left
 from tests.statistics import assert_rate_under, assert_same_runs
 
@@ -160,12 +160,20 @@ def test_sampling_keeps_its_prior(spec):
 @pytest.mark.parametrize("spec", ["kl-lucb", "lingape", "track-and-stop"])
 def test_the_stopping_rule_changes_no_pull(spec):
     problem = bre.bernoulli_problem([0.05, 0.04, 0.02, 0.03])
-    keys = jax.random.split(KEY, 8)
     pulls = [
-        jax.vmap(lambda key, own=own: bre.run_one(problem, own, key, 400).arm_pulls)(keys)
-        for own in (bre.load_algorithm(f"{spec}:stop={stop}") for stop in ("gap", "glrt"))
+        first_runs(problem, bre.load_algorithm(f"{spec}:stop={stop}"), np.arange(8), 400).arm_pulls
+        for stop in ("gap", "glrt")
     ]
     np.testing.assert_array_equal(*pulls)
+
+
+@pytest.mark.guard
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("spec", ["bre-g:stop=gap", "kl-lucb:stop=gap"])
+def test_a_rate_of_zero_is_not_starved_under_a_gaussian_stopping_rule(spec):
+    problem = bre.bernoulli_problem([0, 0.2, 0.4])
+    runs = first_runs(problem, bre.load_algorithm(spec), np.arange(8), 10_000)
+    assert (runs.status == bre.Status.STOPPED).all()
 
 
 @pytest.mark.usefixtures("x64")

@@ -137,6 +137,10 @@ class Planner(NamedTuple):
         own, verdict = self.stop.judge(
             known.for_stopping(question), states.stopping, noise.stopping
         )
+        if aim.verdict is not None and _judges_rates_as_gaussian(question, known, self.stop):
+            # The sampling rule is surer of rare rates, and would starve the rival that blocks.
+            is_sure = aim.verdict.evidence > aim.verdict.threshold
+            aim = aim._replace(contrast=jnp.where(is_sure, verdict.contrast, aim.contrast))
         return Both(state, own), aim._replace(ready=aim.ready & verdict.challenged), verdict
 
     def _aim_again(
@@ -159,6 +163,14 @@ class Planner(NamedTuple):
             scores = self.selection(look.model, look.posterior, aim.contrast)
         check_scores("sampling", scores, look.model.arms)
         return scores.astype(look.delta.dtype)
+
+
+def _judges_rates_as_gaussian(question: Look, known: Knowledge, stop: StoppingRule) -> bool:
+    """And does so with a posterior of its own."""
+    if question.model.family != "bernoulli" or "posterior" not in stop.reads(question):
+        return False
+    is_own = known.second is not None or known.record is not None
+    return is_own and known.for_stopping(question).posterior.likelihood == "gaussian"
 
 
 def _counted(before: Both, after: Both, aim: Aim, is_starting: Array) -> Both:
