@@ -298,7 +298,7 @@ def test_the_options_of_xy_static():
     weights, _ = scipy_design(np.eye(4), problem.model.noise, range(4))
     fixed = bre.simulate(problem, xy_static(budget=1000, batch=10), 10)
     np.testing.assert_allclose(fixed.arm_pulls, np.tile(1000 * weights, (10, 1)), atol=1.5)
-    for stop, guarantee in [("gap", "frequentist"), ("resample", "bayesian")]:
+    for stop, guarantee in [("gap", "frequentist"), ("resample", "none")]:  # there is no prior
         results = bre.simulate(problem, xy_static(stop=stop), 300)
         assert results.guarantee == guarantee
         assert_rate_under(~results.correct, DELTA)

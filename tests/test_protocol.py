@@ -119,7 +119,7 @@ def test_the_stopping_rule_can_be_swapped():
     problem = bre.load_problem("koolen-bernoulli")
     specs = ["bre-g:stop=gap", "lingape:stop=resample"]
     bounded, resampled = (bre.simulate(problem, bre.load_algorithm(spec), 500) for spec in specs)
-    assert (bounded.guarantee, resampled.guarantee) == ("frequentist", "bayesian")
+    assert (bounded.guarantee, resampled.guarantee) == ("frequentist", "none")  # with no prior
     # No δ-correct method beats T* kl(δ, 1 - δ), and T* is 200.381 here.
     assert bounded.pulls.mean() > 200.381 * 0.9 * np.log(19)
     assert resampled.pulls.mean() < bounded.pulls.mean() / 3
