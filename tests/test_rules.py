@@ -222,6 +222,16 @@ def test_an_option_without_effect_gets_a_warning(spec):
         bre.load_algorithm(spec).check(KINDS["gaussian"].task)
 
 
+@pytest.mark.guard
+@pytest.mark.usefixtures("x64")
+def test_a_stopping_rule_alone_gets_the_pulls_of_bre_g():
+    mine, theirs = (
+        first_runs(KINDS["gaussian"], each, np.arange(4), 1000).arm_pulls
+        for each in (bre.Dueling(stop="glrt"), bre.bre_g(stop="glrt"))
+    )
+    np.testing.assert_array_equal(mine, theirs)
+
+
 def test_a_presets_usual_rule_gives_way_to_a_budget():
     for algorithm in bre.ttts(budget=50, threshold="proven"), bre.lil_ucb().replace(budget=50):
         algorithm.check(KINDS["gaussian"].task)

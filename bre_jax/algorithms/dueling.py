@@ -24,6 +24,7 @@ from bre_jax.algorithms.rule import Look
 from bre_jax.algorithms.sampling.rule import Blocking, SamplingRule
 from bre_jax.algorithms.sampling.selections import Selection
 from bre_jax.algorithms.stopping.named import clash, stopping_rule
+from bre_jax.algorithms.stopping.resample import Resample
 from bre_jax.algorithms.stopping.rule import StoppingRule
 from bre_jax.errors import InputError
 from bre_jax.noise import uniform
@@ -56,7 +57,7 @@ class Dueling(Algorithm):
 
     Attributes:
         duel: a `SamplingRule`; or a `StoppingRule` such as `Resample()` or `Gap()`, whose leader
-            is then to be told from the rival that blocks its stop.
+            is then to be told from the rival that blocks its stop. By default it is `Resample()`.
         selection: for that, a function (model, posterior, contrast) -> scores (N,), of which the
             highest is pulled. By default it is BRE-G's.
         stop: a `StoppingRule` or its name, if `duel` is not to decide. It changes nothing in what
@@ -70,7 +71,7 @@ class Dueling(Algorithm):
 
     ignores_empty_requests = True
 
-    duel: Any
+    duel: Any = None
     selection: Selection | None = None
     _: dataclasses.KW_ONLY
     stop: Any = None
@@ -85,6 +86,7 @@ class Dueling(Algorithm):
         fields = vars(self)
         fields["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
         fields["together"] = checks.count("together", self.together, most=_MOST_TOGETHER)
+        fields["duel"] = Resample() if self.duel is None else self.duel
         check_kind(self.posterior)
         if not isinstance(self.duel, SamplingRule | StoppingRule):
             raise InputError(f"duel must be a sampling or a stopping rule, not {self.duel!r:.60}")

@@ -166,7 +166,7 @@ class Planner(NamedTuple):
 
 
 def _judges_rates_as_gaussian(question: Look, known: Knowledge, stop: StoppingRule) -> bool:
-    """And does so with a posterior of its own."""
+    """Whether it takes 0s and 1s as Gaussian, in a posterior that the sampling does not read."""
     if question.model.family != "bernoulli" or "posterior" not in stop.reads(question):
         return False
     is_own = known.second is not None or known.record is not None
