@@ -36,7 +36,7 @@ def admitted(
         with locks.turn(store.work) as claims:
             manifest = store.manifest(or_new=True)
             others = {name: entry for name, entry in manifest["cells"].items() if name not in cells}
-            changed, same = compare_inputs(others, grid)
+            changed, same = compare_inputs({} if prune else others, grid)
             stale, revived = _sorted_out(others, cells, changed, set(same))
             others |= {name: others[name] | _findings(cell) for name, cell in same.items()}
             for claim in claims:
