@@ -1,5 +1,6 @@
 """What the benchmarks share: the real tables, a timed simulation, and its row in a table."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from bre_jax.engine.run import Status
 from bre_jax.simulation.plan import make_plan
 from bre_jax.simulation.stream import Stream
+
+os.environ.setdefault("BRE_JAX_CPU_KERNELS", "1")  # so that a short job has a long one's speed
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 BUDGETED = ["bayesgap", "successive-rejects", "sequential-halving"]

@@ -20,15 +20,6 @@ SMALL = "synthetic2:n=5,rho=0.5"
 CORES = sorted(os.sched_getaffinity(0))
 
 # The command, ended as soon as its first block of pages is done.
-FIRST_BLOCK = """
-import os
-from bre_jax.cli.main import main
-from bre_jax.engine.lanes import Lanes
-
-advance = Lanes.advance
-Lanes.advance = lambda *arguments: (advance(*arguments), os._exit(0))
-main()
-"""
 
 
 class Finished(NamedTuple):
@@ -53,10 +44,10 @@ class Finished(NamedTuple):
         )
 
 
-def command(*arguments, cores=CORES, python=("-m", "bre_jax")):
+def command(*arguments, cores=CORES):
     began = time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, *python, *map(str, arguments)],
+        [sys.executable, "-m", "bre_jax", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
@@ -78,8 +69,6 @@ def run(*arguments, **where):
 
 def start(_):
     print(f"  --help: {statistics.median(command('--help').wall for _ in range(5)):.2f} s")
-    _, *again = (command("run", "synthetic1", python=("-c", FIRST_BLOCK)) for _ in range(6))
-    print(f"  a repeated run is under way after {statistics.median(x.wall for x in again):.2f} s")
 
 
 def cores(_):

@@ -1,6 +1,6 @@
-"""Useful pulls a second of bre_jax beside a scalar numba baseline, in float64 on one core.
+"""Useful pulls a second of BRE-G beside a scalar numba baseline, in float64 on one core.
 
-    python benchmarks/speed.py                # about 15 minutes
+    python benchmarks/speed.py                # about 10 minutes
     python benchmarks/speed.py --share 0.1    # a first look; idle lanes then count against bre_jax
 
 Half of the baseline's runs come before ours and half after, so that a machine whose speed drifts
@@ -53,17 +53,12 @@ def votes(problem, delta):
     return baseline.independent_bre_g(problem.model.arms, rewards, delta, flat=True)
 
 
-def lingape(problem, delta):
-    return baseline.lingape(problem.model.features, 2 * np.eye(5)[0], delta)
-
-
 LITERAL = "bre-g:sampler=literal"
 WORK = {
     "bre-synthetic1": Work("synthetic1:n=5", 0.05, {"bre-g": 10_000, LITERAL: 100}, 200, linear),
     "bre-synthetic2": Work(
         "synthetic2:n=5,rho=0.5", 0.01, {"bre-g": 10_000, LITERAL: 200}, 200, independent
     ),
-    "lingape": Work("synthetic1:n=5", 0.05, {"lingape": 10_000}, 600, lingape),
     "crossed-barrel": Work("crossed_barrel.csv", 0.05, {"bre-g": 10_000}, 400, linear),
     "captions": Work("captions_509.csv", 0.05, {"bre-g": 10_000}, 200, votes),
 }

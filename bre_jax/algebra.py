@@ -3,8 +3,9 @@
 LAPACK's would cut a CPU's kernel in two, and can deadlock under `vmap` when every core is a device.
 """
 
-import functools
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -33,12 +34,30 @@ def gram(rows: Array, weights: Array) -> Array:
 
 def inverse_norms(matrix: Array, columns: Array) -> Array:
     """yᵀ matrix⁻¹ y for each column y. Its first two derivatives skip the factorisation."""
-    frozen = lax.stop_gradient(matrix)
-    whiten = inverse_root(frozen)
-    columns = times(whiten, columns)
-    # (I + E)⁻¹ is I - E + E² - ..., and E is zero but for its derivatives.
-    change = times(times(times(whiten, matrix - frozen), whiten.T), columns)
-    return (columns * (columns - change) + change**2).sum(axis=0)
+    return _norms(inverse_root(lax.stop_gradient(matrix)), matrix, columns)
+
+
+@jax.custom_jvp
+def _norms(whiten: Array, matrix: Array, columns: Array) -> Array:
+    return (times(whiten, columns) ** 2).sum(axis=0)
+
+
+@_norms.defjvp
+def _norms_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    solved = _solved(*primals)
+    return _norms(*primals), (solved * (2 * tangents[2] - times(tangents[1], solved))).sum(axis=0)
+
+
+@jax.custom_jvp
+def _solved(whiten: Array, matrix: Array, columns: Array) -> Array:
+    return times(whiten.T, times(whiten, columns))
+
+
+@_solved.defjvp
+def _solved_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    solved = _solved(*primals)
+    whiten, change = primals[0], tangents[2] - times(tangents[1], solved)
+    return solved, times(whiten.T, times(whiten, change))
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -47,20 +66,37 @@ def inverse_root(matrix: Array) -> Array:
     A pivot that is lost in round-off is raised to it, so that R is always finite.
     """
     size = len(matrix)
+    if size <= _MOST_UNROLLED:
+        return _unrolled_inverse_root(matrix)
     places, identity = jnp.arange(size, dtype=jnp.int32), jnp.eye(size, dtype=matrix.dtype)
     floors = size * jnp.finfo(matrix.dtype).eps * (matrix * identity).sum(axis=1)
 
-    def eliminate(pair: tuple[Array, Array], place: Array | int) -> tuple[Array, Array]:
-        take = (lambda x: x[place]) if isinstance(place, int) else (lambda x: pick(x.T, place))
+    def eliminate(pair: tuple[Array, Array], place: Array) -> tuple[Any, None]:
         rest, root = pair
-        scale = lax.rsqrt(jnp.maximum(take(take(rest)), take(floors)))
-        column, row = jnp.where(places > place, take(rest) * scale, 0), take(root) * scale
+        column, row = pick(rest.T, place), pick(root.T, place)
+        scale = 1 / jnp.sqrt(jnp.maximum(pick(column, place), pick(floors, place)))
+        column, row = jnp.where(places > place, column * scale, 0), row * scale
         root = jnp.where((places == place)[:, None], row[None], root - column[:, None] * row[None])
-        return rest - column[:, None] * column[None], root
+        return (rest - column[:, None] * column[None], root), None
 
-    if size <= _MOST_UNROLLED:
-        return functools.reduce(eliminate, range(size), (matrix, identity))[1]
-    return lax.scan(lambda *step: (eliminate(*step), None), (matrix, identity), places)[0][1]
+    return lax.scan(eliminate, (matrix, identity), places)[0][1]
+
+
+def _unrolled_inverse_root(matrix: Array) -> Array:
+    """The same steps on the rows of two triangles, which skips the zeros."""
+    size = len(matrix)
+    rest, below, rows = matrix, jnp.eye(size, 1, dtype=matrix.dtype), []
+    for place in range(size):
+        floor = size * jnp.finfo(matrix.dtype).eps * matrix[place, place]
+        scale = 1 / jnp.sqrt(jnp.maximum(rest[0, 0], floor))
+        row = below[0] * scale
+        rows.append(jnp.pad(row, (0, size - place - 1)))
+        if place + 1 < size:
+            column = rest[0, 1:, None] * scale
+            rest = rest[1:, 1:] - column * column.T
+            diagonal = jnp.eye(len(rest), 1, dtype=matrix.dtype)
+            below = jnp.concatenate([below[1:] - column * row[None], diagonal], axis=1)
+    return jnp.stack(rows)
 
 
 def solve(matrix: Array, vector: Array) -> Array:

@@ -27,6 +27,18 @@ def host_memory() -> int:
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(x for (x,) in limits)])
 
 
+def spare_memory() -> int:
+    """The bytes that this process may still take, within `ulimit -v` too. Only Linux tells all."""
+    pages = _read(_ROOT / "proc/self/statm").split()
+    if not pages:
+        return host_memory()
+    import resource  # which Windows lacks
+
+    mapped, resident = (int(count) * resource.getpagesize() for count in pages[:2])
+    spare, cap = host_memory() - resident, resource.getrlimit(resource.RLIMIT_AS)[0]
+    return max(0, spare if cap == resource.RLIM_INFINITY else min(spare, cap - mapped))
+
+
 def _limits(controller: str, *files: str) -> Iterator[list[int]]:
     """The numbers in these files, for each cgroup that sets them."""
     for group in _groups(controller):

@@ -6,7 +6,7 @@ float64 runs see the same noise. Blocks from one key are independent if their st
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,21 +41,21 @@ def as_threefry(key: Array) -> Array:
 def bits(key: Array, shape: Shape, stream: int = 0) -> Array:
     """Random uint32s: the hash of the counters (stream, 0), (stream, 1), ..."""
     counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
-    return jnp.bitwise_xor(*_threefry(key, stream, counters))
+    return jnp.bitwise_xor(*_threefry(jax.random.key_data(key)[-2:], stream, counters))
 
 
 @jax.jit
 def fold_in(key: Array, number: Any) -> Array:
     """`jax.random.fold_in` for a Threefry key, without its loop."""
-    words = _threefry(key, 0, jnp.asarray(number).astype(jnp.uint32))
+    words = _threefry(jax.random.key_data(key)[-2:], 0, jnp.asarray(number).astype(jnp.uint32))
     return as_key(jnp.stack(words))
 
 
-def _threefry(key: Array, high: int, low: Array) -> tuple[Array, Array]:
+def _threefry(words: Any, high: Any, low: Array) -> tuple[Array, Array]:
     """Threefry-2x32 (Salmon et al. 2011)."""
-    first, second = jax.random.key_data(key)[-2:]
+    first, second = words
     keys = (first, second, first ^ second ^ np.uint32(0x1BD11BDA))
-    x, y = first + np.uint32(high), second + low
+    x, y = first + checks.namespace(high).uint32(high), second + low
     for block in range(1, 6):
         for shift in _ROTATIONS[(block - 1) % 2]:
             x = lax.add(x, y)
@@ -66,12 +66,36 @@ def _threefry(key: Array, high: int, low: Array) -> tuple[Array, Array]:
 
 def uniform(key: Array, shape: Shape, dtype: Any, stream: int = 0) -> Array:
     """Uniform numbers strictly between 0 and 1, on a grid of 2³¹ points (2²³ in float32)."""
+    return _as_uniform(bits(key, (math.prod(shape),), stream), dtype).reshape(shape)
+
+
+def _as_uniform(words: Array, dtype: Any) -> Array:
     precision = min(31, jnp.finfo(dtype).nmant)
-    grid = bits(key, (math.prod(shape),), stream) >> np.uint32(32 - precision)
-    return ((grid.astype(jnp.int32).astype(dtype) + 0.5) * 2.0**-precision).reshape(shape)
+    grid = words >> np.uint32(32 - precision)
+    return (grid.astype(jnp.int32).astype(dtype) + 0.5) * 2.0**-precision
 
 
 def normal(key: Array, shape: Shape, stream: int = 0) -> Array:
     """Standard normals in float32. Like those of `jax.random`, they reach 5.3 deviations."""
     levels = uniform(key, (math.prod(shape),), jnp.float32, stream)  # flat, to vectorise whole
     return (math.sqrt(2) * lax.erf_inv(2 * levels - 1)).reshape(shape)
+
+
+class Dice(NamedTuple):
+    """As much randomness as each of some slots turns out to need. All fields are uint32."""
+
+    words: tuple[Array, Array]  # of a key
+    slots: Array  # their numbers
+    rolled: Array  # how many rolls are used up
+
+    @staticmethod
+    def of(words: Array, slots: int) -> "Dice":
+        return Dice((words[0], words[1]), jnp.arange(slots, dtype=jnp.uint32), jnp.uint32(0))
+
+    def after(self, rolls: Any) -> "Dice":
+        return self._replace(rolled=self.rolled + jnp.uint32(rolls))
+
+    def roll(self, number: Any, dtype: Any) -> tuple[Array, Array]:
+        """Two uniform numbers for each slot."""
+        first, second = _threefry(self.words, self.after(number).rolled, self.slots)
+        return _as_uniform(first, dtype), _as_uniform(second, dtype)

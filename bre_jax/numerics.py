@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bre_jax import noise
@@ -64,10 +65,22 @@ def one_hot(index: Array, size: int) -> Array:
     return jnp.arange(size, dtype=jnp.int32) == index
 
 
+def is_every(index: Any, size: int) -> bool:
+    """Whether the index is known, while tracing, to list all places in order."""
+    return isinstance(index, np.ndarray) and np.array_equal(index.ravel(), np.arange(size))
+
+
+def is_known_zero(number: Any) -> bool:
+    """Whether it is known, while tracing, to be 0."""
+    return not isinstance(number, jax.core.Tracer) and not np.asarray(number).any()
+
+
 def pick(values: Array, index: Array) -> Array:
     """`values[..., index]`, for an index of any shape. A scalar stands for equal values."""
     if values.ndim == 0:
         return jnp.broadcast_to(values, index.shape)
+    if is_every(index, values.shape[-1]):
+        return values.reshape(*values.shape[:-1], *index.shape)
     if index.size > FEW:
         return jnp.take(values, index, axis=-1, mode="clip")
     take = functools.partial(
@@ -98,6 +111,24 @@ def compensated_add(total: Any, remainder: Any, step: Any) -> tuple[Any, Any]:
 
 def tree_where(condition: Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)
+
+
+def rarely(is_needed: Array, function: Callable[..., Array], usual: Array, *others: Any) -> Array:
+    """`function(usual, *others)` if it `is_needed`, and else `usual`. Under `vmap`, `lax.cond`
+    would always compute it, and this does only if some lane needs it."""
+
+    def either(is_needed: Array, usual: Array, *others: Any) -> Array:
+        return jnp.where(is_needed, function(usual, *others), usual)
+
+    lazy = jax.custom_batching.custom_vmap(either)
+
+    @lazy.def_vmap
+    def _(size: int, is_mapped: Any, *arguments: Array) -> tuple[Array, bool]:
+        pairs = zip(arguments, is_mapped, strict=True)
+        laned = [x if mapped else lax.broadcast(x, (size,)) for x, mapped in pairs]
+        return lax.cond(laned[0].any(), jax.vmap(either), lambda *x: x[1], *laned), True
+
+    return lazy(is_needed, usual, *others)
 
 
 def scan(step: Callable[[Any, Any], Any], carry: Any, rows: Any, length: int, few: int) -> Any:

@@ -11,6 +11,10 @@ def static(**kwargs: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **kwargs)
 
 
+class Fixed(float):
+    """A number that a part keeps in its structure, so that code can depend on it."""
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static))
 class Part:
     """Subclasses become frozen dataclasses and pytrees.
@@ -52,4 +56,4 @@ class Part:
 
 def _is_code(value: Any) -> bool:
     is_function = callable(value) and not isinstance(value, Part | jax.tree_util.Partial)
-    return is_function or isinstance(value, str)
+    return is_function or isinstance(value, str | Fixed)

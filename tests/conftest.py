@@ -15,9 +15,11 @@ import jax
 import bre_jax as bre
 from bre_jax import kernels
 from bre_jax.cli.main import main
+from tests.compiling import compile_cheaply
 from tests.sweeps import GRID
 
 gc.set_threshold(100_000)  # as the command does: tracing makes many objects and little garbage
+compile_cheaply()
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -26,6 +28,12 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 def _room_to_compile():
     """So that the caches are not cleared halfway through a test that watches for compilations."""
     kernels.make_room(spare=kernels.MOST // 4)
+
+
+@pytest.fixture
+def tuned(monkeypatch):
+    """Simulations run in the CPU's kernels from the start, however small they are."""
+    monkeypatch.setenv("BRE_JAX_CPU_KERNELS", "1")
 
 
 @pytest.fixture

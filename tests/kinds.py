@@ -54,9 +54,12 @@ def informed(spec, problem):
     return make_simulator(problem, bre.load_algorithm(spec), 1).algorithm
 
 
-@functools.partial(
+quick_jit = functools.partial(
     jax.jit, compiler_options={"xla_backend_optimization_level": 0, **sound_options("cpu")}
 )
+
+
+@quick_jit
 def first_runs(problem, algorithm, numbers, max_pulls):
     """The runs that `simulate` makes, in a fraction of its time to compile."""
     return jax.lax.map(

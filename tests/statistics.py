@@ -34,6 +34,17 @@ def assert_same_distribution(first, second):
     assert_mean(first, np.mean(second), np.std(second, ddof=1), len(second))
 
 
+def assert_follows(sample, law):
+    """`sample` is from this SciPy distribution, by its mean and by bins, the tails included."""
+    tail = 10 / len(sample) * np.array([1, 3, 10])
+    edges = np.unique(law.ppf([*tail, *np.linspace(0.04, 0.96, 24), *(1 - tail)]))
+    edges = edges[law.sf(edges) * len(sample) >= 5]
+    seen = np.bincount(np.searchsorted(edges, sample), minlength=len(edges) + 1)
+    expected = len(sample) * np.diff(law.cdf(edges), prepend=0, append=1)
+    assert stats.chisquare(seen, expected).pvalue > ALPHA, (seen, expected.round())
+    assert_mean(sample, law.mean())
+
+
 def assert_same_categories(first, second):
     """Two samples of rows, with the rare rows pooled."""
     _, codes = np.unique(np.concatenate([first, second]), axis=0, return_inverse=True)

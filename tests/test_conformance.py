@@ -42,6 +42,7 @@ SOLVERS = {
 @pytest.mark.parametrize(
     "spec", [pytest.param(x, marks=[] if x in QUICK else pytest.mark.guard) for x in PRESETS]
 )
+@pytest.mark.usefixtures("tuned")
 def test_every_algorithm_conforms(spec):
     assert bre.check_algorithm(bre.load_algorithm(spec), runs=200).correct.mean() > 0.9
 
@@ -50,6 +51,7 @@ def test_every_algorithm_conforms(spec):
 @pytest.mark.parametrize(
     ("problem", "spec"), [(name, spec) for name in SOLVERS for spec in SOLVERS[name].split()]
 )
+@pytest.mark.usefixtures("tuned")
 def test_other_targets_and_families_conform(problem, spec):
     results = bre.check_algorithm(bre.load_algorithm(spec), PROBLEMS[problem], runs=200)
     assert results.correct.mean() > 0.9

@@ -16,17 +16,18 @@ from bre_jax.engine.gpu import Gpu
 from bre_jax.engine.graph.cells import Layout
 from bre_jax.engine.graph.step import join, one_lane, split, stepper
 from bre_jax.numerics import pick
+from bre_jax.series import vector_log
 from tests.statistics import assert_same_runs
 
-pytestmark = pytest.mark.skipif(not fusion.ENABLED, reason="this jax uses vmap on a CPU too")
+pytestmark = pytest.mark.skipif(not fusion.ENABLED, reason="BRE_JAX_CPU_KERNELS is 0")
 
 LANES = 6
 
 compiled = functools.partial(jax.jit, compiler_options=fusion.COMPILER_OPTIONS)
 
 
-def assert_is_vmap(function, long, fixed, state, extra, backend=Cpu):
-    layout, backend = Layout(LANES, long), backend()
+def assert_is_vmap(function, long, fixed, state, extra, backend=Cpu, across=False):
+    layout, backend = Layout(LANES, long, across), backend()
 
     @compiled
     def ours(fixed, state, extra):
@@ -43,9 +44,14 @@ def assert_is_vmap(function, long, fixed, state, extra, backend=Cpu):
 
 
 @pytest.mark.parametrize(
-    ("backend", "long"), [*((Cpu, x) for x in (math.inf, 7, 3, 2)), (Gpu, math.inf), (Gpu, 7)]
+    ("backend", "long", "across"),
+    [
+        *((Cpu, long, False) for long in (math.inf, 7, 2)),
+        *((Cpu, long, True) for long in (7, 3)),
+        *((Gpu, long, False) for long in (math.inf, 7)),
+    ],
 )
-def test_every_rule_and_some_operations_without_one(x64, backend, long):
+def test_every_rule_and_some_operations_without_one(x64, backend, long, across):
     rng, shared = np.random.default_rng(0), jnp.arange(21.0).reshape(3, 7)
 
     def function(scale, state, extra):
@@ -59,6 +65,12 @@ def test_every_rule_and_some_operations_without_one(x64, backend, long):
         row = jnp.sort(row) + y.min(axis=0) + (shared @ row).sum() + y[::2, 1::3].sum()
         row = jnp.where(False, extra, row) + lax.dynamic_slice(row, [i], [2]).sum()
         row += sum(jnp.unstack(y)) + sum(jnp.unstack(y, axis=1)).sum() + y[1:, 4].sum()
+        row += jax.grad(lambda x: pick(x, i) * x[2] * lax.stop_gradient(x[0]))(row) + jnp.rint(row)
+        y += (
+            jnp.pad(jnp.split(y, [1])[1], ((1, 0), (0, 0)), constant_values=2)
+            + jnp.pad(row[1:], (0, 1))[None]
+        )
+        y += vector_log(1 + y**2) + y[2].sum() * y[2].sum()
         looped = lax.while_loop(lambda n: n < 5, lambda n: n + 2, i) + (y > 0).any(axis=0).all()
         narrow = jnp.log1p(narrow**2) * row[0].astype(jnp.float32)
         fresh = jax.random.split(key)[0], jax.random.key(1)
@@ -68,7 +80,7 @@ def test_every_rule_and_some_operations_without_one(x64, backend, long):
     narrow, index = matrix[:, 1, :2].astype(np.float32), np.array([0, 1, 4, 6, 9, 2], np.int32)
     state = matrix, matrix[:, 0], narrow, index, keys, keys, matrix
     scale, extra = rng.normal(size=LANES), rng.normal(size=(LANES, 7))
-    assert_is_vmap(function, long, scale, state, extra, backend)
+    assert_is_vmap(function, long, scale, state, extra, backend, across)
 
 
 @pytest.mark.slow
@@ -113,6 +125,7 @@ def test_results_that_turn_out_to_be_unused(devices):
         ),
     ],
 )
+@pytest.mark.usefixtures("tuned")
 def test_plain_vmap_gives_the_same_runs(monkeypatch, problem, algorithm):
     arguments = bre.load_problem(problem), bre.load_algorithm(algorithm, epsilon=0.1), 100
     unrolled = bre.simulate(*arguments, max_pulls=2000)
@@ -133,12 +146,14 @@ def test_the_layout_follows_the_size_of_the_work():
 
 
 @pytest.mark.parametrize("runs", [1, 2])
+@pytest.mark.usefixtures("tuned")
 def test_the_fewest_lanes_on_a_tick_that_mostly_folds_away(runs):
     problem = bre.gaussian_problem([0, 2], k=2)
     results = bre.simulate(problem, bre.lingape(), runs, devices=1)
     assert results.correct.tolist() == [True] * runs
 
 
+@pytest.mark.usefixtures("tuned")
 def test_a_users_callback_is_not_lost():
     seen = []
 

@@ -12,9 +12,12 @@ from scipy.special import zeta
 
 import bre_jax as bre
 from bre_jax.bounds import thresholds
+from bre_jax.engine.run import Simulator
 from bre_jax.problems.alternatives import FAR
 from bre_jax.problems.divergences import Bernoulli, Exponential, Gaussian, Poisson
+from bre_jax.series import vector_exp, vector_log
 from tests.optimiser import KL, game_value, swaps, upsets
+from tests.statistics import assert_same_runs
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -173,3 +176,54 @@ def test_the_threshold_of_intervals_spends_delta(arms, delta):
     beta = float(thresholds.for_intervals(arms, jnp.float64(delta)))
     chance = arms * 2 * math.e * math.ceil(beta * math.log(2**31)) * math.exp(-beta)
     assert 0.98 * delta < chance <= delta
+
+
+@pytest.mark.parametrize(
+    ("family", "dtype", "slack"),
+    [*((x, np.float64, 1e-8) for x in list(FAMILIES)[1:]), ("poisson", np.float32, 2e-6)],
+)
+def test_the_quick_divergence_is_the_exact_one(family, dtype, slack):
+    rng = np.random.default_rng(0)
+    means = np.exp(rng.uniform(-20, -1, 4000))
+    others = means * np.exp(rng.normal(size=4000) * np.geomspace(0.01, 5, 4000))
+    means, others = means.astype(dtype), others.clip(max=0.9).astype(dtype)
+    if family != "exponential":
+        means[:2], others[1:3] = 0, 0
+    quick, exact = (jax.jit(FAMILIES[family](x)) for x in (False, True))
+    expected = exact(means.astype(float), others.astype(float))
+    np.testing.assert_allclose(quick(means, others), expected, rtol=slack, atol=1e-12)
+
+
+def test_the_quick_divergence_has_the_exact_slopes():
+    means, others = np.random.default_rng(0).uniform(0.01, 0.99, (2, 50))
+    found = jax.jit(jax.vmap(jax.grad(Bernoulli(False), (0, 1))))(means, others)
+    odds = means * (1 - others) / (others * (1 - means))
+    np.testing.assert_allclose(found[0], np.log(odds), atol=1e-6)
+    np.testing.assert_allclose(found[1], (others - means) / (others * (1 - others)), rtol=1e-9)
+
+
+def test_the_series_for_logarithms_and_exponentials():
+    numbers = np.concatenate([np.geomspace(1e-300, 1e300, 999), np.linspace(0.5, 2, 999), [np.nan]])
+    np.testing.assert_allclose(jax.jit(vector_log)(numbers), np.log(numbers), rtol=2e-15)
+    exponents = np.log(numbers)  # whose own round-off grows with their size
+    errors = np.abs(jax.jit(vector_exp)(exponents) / np.exp(exponents) - 1)
+    assert (errors <= 5e-16 * (1 + np.abs(exponents)))[:-1].all()
+    assert np.isnan(errors[-1])
+
+
+def test_an_epsilon_that_is_known_to_be_zero_gives_the_same_runs(monkeypatch):
+    arguments = bre.bernoulli_problem([0.0, 0.3, 0.6]), bre.eb_tc(), 50
+    known = bre.simulate(*arguments)
+    monkeypatch.setattr(Simulator, "specialised", lambda self: self)
+    assert_same_runs(known, bre.simulate(*arguments))
+
+
+def test_float32_at_large_scales_and_tiny_radii():
+    with jax.enable_x64(False):
+        high, low, count, margin = jnp.array([2e13, 1e13, 1e5, 1e12])
+        level = Exponential(False).meeting(high, low, (count, count), margin)
+        lower, _ = Bernoulli(False).interval(jnp.ones(4), jnp.array([1e-8, 3e-8, 5e-8, 1e-7]))
+    cost = KL["exponential"]
+    best = minimize_scalar(lambda x: cost(2, x) + cost(1, x + 0.1), bounds=(1, 2)).x
+    assert float(level) == pytest.approx(1e13 * best, rel=1e-3)
+    np.testing.assert_allclose(lower, 1, atol=3e-7)

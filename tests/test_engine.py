@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bre_jax as bre
-from bre_jax.engine import schedule
+from bre_jax.engine import forms, schedule
 from bre_jax.simulation import stream
 from bre_jax.simulation.plan import make_plan
 from tests.statistics import assert_mean, assert_rate_under, assert_same_runs
@@ -54,7 +54,8 @@ def test_another_seed_gives_other_runs():
         assert (first.pulls == other.pulls).mean() < 0.02
 
 
-def test_new_numbers_and_names_do_not_recompile(caplog):
+def test_new_numbers_and_names_do_not_recompile(caplog, monkeypatch):
+    monkeypatch.setattr(forms, "_WORTH", np.inf)  # a change of form goes by the clock
     bre.simulate(PROBLEM, bre.bre_g(), 4000)
     with jax.log_compiles():
         other = bre.load_problem("synthetic1:angle=0.5")

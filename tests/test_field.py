@@ -8,7 +8,8 @@ import pytest
 from scipy import optimize, special
 
 import bre_jax as bre
-from tests.statistics import assert_rate
+from tests.kinds import KINDS
+from tests.statistics import assert_rate, assert_same_runs
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -203,3 +204,15 @@ def test_the_oracle_needs_one_truth_or_its_weights():
     problem, weights = bre.gaussian_problem([0, 0.3, 0.1]), np.array([1, 6, 3])
     *_, (counts, _, _) = rounds(problem, bre.oracle(weights=weights, budget=100))
     assert counts.tolist() == (10 * weights).tolist()
+
+
+@pytest.mark.parametrize(
+    ("spec", "kind"), [("kl-lucb", "poisson"), ("lucb-mcts:threshold=heuristic", "tree")]
+)
+def test_intervals_that_are_kept_give_the_runs_of_those_found_anew(monkeypatch, spec, kind):
+    arguments = KINDS[kind], bre.load_algorithm(spec), 100
+    paced = arguments[1].paced()
+    assert jax.eval_shape(paced.init, KINDS[kind].task, jax.random.key(0)).rules.sampling
+    kept = bre.simulate(*arguments)
+    monkeypatch.setattr(bre.Dueling, "paced", lambda self: self)
+    assert_same_runs(kept, bre.simulate(*arguments))

@@ -10,6 +10,7 @@ import pytest
 from jax.extend import core
 
 import bre_jax as bre
+from bre_jax.compiling.options import UNSAFE_PASS
 from bre_jax.engine import forms, gpu, lanes
 from bre_jax.engine.batch import Batch
 from bre_jax.engine.gpu import Gpu
@@ -25,8 +26,11 @@ LINEAR, TWO = "synthetic1:n=5,angle=0.3", bre.gaussian_problem([0.2, 0])
 
 def simulated(monkeypatch, offered, *arguments, **options):
     # XLA's CPU compiler would take minutes to fuse what is meant for a GPU.
-    unfused = {"xla_disable_hlo_passes": "fusion", "xla_backend_optimization_level": 0}
-    monkeypatch.setattr(forms, "sound_options", lambda x: sound_options(x) | unfused)
+    unfused = {
+        "xla_disable_hlo_passes": f"fusion,{UNSAFE_PASS}",
+        "xla_backend_optimization_level": 0,
+    }
+    monkeypatch.setattr(forms, "options_at", lambda _, platform: sound_options(platform) | unfused)
     monkeypatch.setattr(lanes, "forms_for", lambda platform: offered)
     return bre.simulate(*arguments, devices=1, **options)
 

@@ -50,8 +50,8 @@ def test_a_nan_score_selects_no_arm():
 @pytest.mark.parametrize("count", [1, 5])
 def test_summed_rewards_have_the_right_moments(problem, mean, variance, count):
     environment, slots = jax.tree.map(jnp.asarray, problem.environment), 50_000
-    randomness = environment.noise(KEY, (slots,), 6)
-    sums = environment.pull(jnp.full(slots, 1), jnp.full(slots, count), randomness, 6)
+    randomness = environment.noise(KEY, (slots,), 6, False)
+    sums, _ = environment.pull(jnp.full(slots, 1), jnp.full(slots, count), randomness, 6, False)
     assert_mean(np.array(sums), count * mean)
     assert_mean((np.array(sums) - count * mean) ** 2, count * variance)
 

@@ -31,8 +31,10 @@ OTHERS = {
     "actions": "bre-g ttts",
     "own-g": "bre-g",
 }
+GROWING = {"bre-g": "ratings", "eb-tc": "bernoulli", "lingape": "linear", "next": "gaussian"}
 CASES = [f"{spec} on gaussian" for spec in PRESETS]
 CASES += [f"eb-tc:stop=mixture on {kind}" for kind in ("bernoulli", "top-k", "linear", "tree")]
+CASES += [f"{spec}:batch=10% on {kind}" for spec, kind in GROWING.items()]
 CASES += [f"{spec} on {kind}" for kind, specs in OTHERS.items() for spec in specs.split()]
 
 

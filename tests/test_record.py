@@ -64,12 +64,13 @@ def test_a_batch_of_gaussian_rewards_has_a_chi_square_spread():
 
 
 @pytest.mark.usefixtures("x64")
-def test_the_squares_are_those_of_the_summed_rewards():
-    problem, counts = bre.resampled_problem([[0, 3], [2, 2]]), jnp.array([9, 4, 1, 0] * 50)
+@pytest.mark.parametrize("most", [8, 9])  # reward by reward, and at once
+def test_the_squares_are_those_of_the_summed_rewards(most):
+    problem, counts = bre.resampled_problem([[0, 3], [2, 2]]), jnp.array([8, 5, 1, 0] * 50)
     arms = jnp.arange(200) // 100
-    noise = jax.tree.map(lambda x: x[0], problem.noise(jax.random.key(0), 1, 200, 9, True))
+    noise = jax.tree.map(lambda x: x[0], problem.noise(jax.random.key(0), 1, 200, most, True))
     problem = jax.tree.map(jnp.asarray, problem)
-    sums, squares = (f(arms, counts, noise, 9) for f in (problem.pull, problem.squares))
+    sums, squares = problem.pull(arms, counts, noise, most, True)
     np.testing.assert_allclose(
         squares[:100], (3 * sums - sums**2 / counts.clip(1))[:100], atol=1e-4
     )
@@ -79,9 +80,9 @@ def test_the_squares_are_those_of_the_summed_rewards():
 
 def test_a_batch_without_its_squares_is_refused():
     task, algorithm = bre.gaussian_problem([0, 1]).task, bre.Dueling(Spread(), budget=99, batch=99)
-    ones = jnp.ones(32, int)
+    ones, state = jnp.ones(32, int), jax.eval_shape(algorithm.init, task, jax.random.key(0))
     with pytest.raises(bre.InputError, match="squares="):
-        algorithm.tell(task, None, bre.Request(0 * ones, 3 * ones, False), 1.0 * ones)
+        algorithm.tell(task, state, bre.Request(0 * ones, 3 * ones, False), 1.0 * ones)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 
 
 def assert_kept(before, after, version=1):
-    assert (set(before.format_version), set(after.format_version)) == ({version}, {3})
+    assert (set(before.format_version), set(after.format_version)) == ({version}, {4})
     columns = before.columns.drop("format_version")
     pd.testing.assert_frame_equal(*(x[columns].reset_index(drop=True) for x in (before, after)))
 
@@ -45,6 +45,18 @@ def test_a_folder_of_format_2_keeps_its_cells_and_takes_the_new_options(tmp_path
     assert made == [0]
     assert_kept(before, after, version=2)
     assert (set(after.range), set(after.noise_each), after.noise.dtype) == ({""}, {False}, float)
+
+
+def test_a_folder_of_format_3_keeps_its_batches_as_numbers(tmp_path, monkeypatch):
+    made, folder = spy_on_streams(monkeypatch), tmp_path / "sweep"
+    out = shutil.copytree(HERE / "sweep_version_3", folder) / "out"
+    before, stored = rows(out), bre.report(out).summary()
+    assert [(x["batch"], x["runs"]) for x in stored] == [(1, 3), (2, 3)]
+    assert figures(bre.sweep(folder / "grid.toml", out).summary()) == figures(stored)
+    after = rows(out)
+    assert made == [0]
+    assert_kept(before, after, version=3)
+    assert after.batch_percent.isna().all()
 
 
 @pytest.mark.guard

@@ -8,18 +8,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
+from bre_jax.algorithms.batches import MANY_ARMS, MOST_AT_ONCE, checked_batch, grows
 from bre_jax.algorithms.estimates import is_estimated
 from bre_jax.algorithms.findings import Findings, findings_of
 from bre_jax.algorithms.knowledge import Knowledge
-from bre_jax.algorithms.planner import FUSED_SLOTS, Both, Noise, Planner
-from bre_jax.algorithms.protocol import MAX_BATCH, Algorithm, Request, told_slots
+from bre_jax.algorithms.planner import Both, Noise, Planner
+from bre_jax.algorithms.protocol import Algorithm, Request, goal_of, told_slots
 from bre_jax.algorithms.record import Record
 from bre_jax.algorithms.requirements import cannot, require_top_k
 from bre_jax.algorithms.rule import Look
-from bre_jax.algorithms.sampling.unblocking import Unblocking, outlook_of
+from bre_jax.algorithms.sampling.unblocking import Unblocking, first_pulls, outlook_of
+from bre_jax.algorithms.spreading import plan_at_once
 from bre_jax.algorithms.stopping.mixture import NOISES, assumed
 from bre_jax.errors import InputError
-from bre_jax.numerics import cast_floats, scan, tie_order
+from bre_jax.numerics import tie_order
 from bre_jax.parts import static
 from bre_jax.problems.assumptions import Assumption
 from bre_jax.problems.families import FAMILIES
@@ -39,19 +41,19 @@ class Adviser(Algorithm):
     """`Experiment` drives this with real rewards, and `simulate` with drawn ones.
 
     Attributes:
-        batch: the pulls between two looks.
+        batch: the pulls between two looks: a number, or a share of those so far, such as "1%".
         sigma: "known", "estimated", or "auto", which is known unless it came from a table.
     """
 
     ignores_empty_requests = True
 
     _: dataclasses.KW_ONLY
-    batch: int = static(default=1)
+    batch: Any = static(default=1)
     sigma: str = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
+        vars(self)["batch"] = checked_batch(self.batch)
         checks.choice("noise", self.sigma, NOISES)
 
     @property
@@ -75,6 +77,8 @@ class Adviser(Algorithm):
             raise InputError("the noise of a logistic model follows from its means")
 
     def request_size(self, task: Task) -> tuple[int, int]:
+        if grows(self.batch):
+            return task.model.arms, MOST_AT_ONCE
         if self._reads_repeats(task):
             return self.batch, 1
         sizes = _PLANNER.sizes(Look(*task, self.delta, self.epsilon), self.batch)
@@ -95,8 +99,14 @@ class Adviser(Algorithm):
     def propose(self, task: Task, state: AdviserState, noise: None) -> tuple[AdviserState, Request]:
         request, _ = self.advise(task, state, self.batch)
         request = request._replace(counts=jnp.where(request.stop, 0, request.counts))
-        is_split = self._reads_repeats(task) and self.batch > len(request.arms)
-        return state, request.one_by_one(self.batch) if is_split else request
+        slots, _ = self.request_size(task)
+        return state, request.one_by_one(slots) if slots > len(request.arms) else request
+
+    def opening(self, task: Task, state: AdviserState) -> Request | None:
+        model = self.question(task).model
+        if model.arms <= MANY_ARMS or model.span is not None:
+            return None
+        return Request.of_every_arm((state.record.counts < first_pulls(model)).astype(jnp.int32))
 
     def tell(
         self, task: Task, state: AdviserState, request: Request, rewards: Array, squares: Any = None
@@ -104,11 +114,10 @@ class Adviser(Algorithm):
         arms, counts, totals, squares = told_slots(self, task, request, rewards, squares)
         if self._is_binary(task) and task.model.failure:
             totals -= counts.astype(totals.dtype) * task.model.failure
-        slots = arms, counts, totals, squares
-        record, _ = scan(
-            lambda own, x: (own.told(*x), None), state.record, slots, len(arms), FUSED_SLOTS
+        known = Knowledge(state.record, None, None).told_of(
+            request, (arms, counts, totals, squares)
         )
-        return state._replace(record=record)
+        return state._replace(record=known.record)
 
     def recommend(self, task: Task, state: AdviserState, key: Array) -> Array:
         return self.standing(task, state, key)[0]
@@ -118,7 +127,7 @@ class Adviser(Algorithm):
         return verdict.leader, verdict.evidence
 
     def advise(self, task: Task, state: AdviserState, batch: Any) -> tuple[Request, Findings]:
-        """The next `batch` pulls, which may be traced and at most `self.batch`, and why."""
+        """The next `batch` pulls, and why. A number may be traced, and is at most `self.batch`."""
         look = self.question(task, state)
         found, record = findings_of(look), state.record
         fit = found.fitted and found.fitted.estimates.posterior
@@ -129,9 +138,13 @@ class Adviser(Algorithm):
             if fit is not None:
                 expected = jax.vmap(fit.expected)(jnp.arange(len(counts), dtype=jnp.int32))
                 fit = fit.told_all(expected * record.under_way, record.under_way)
-        known = Knowledge(Record(counts, record.means, None), fit, None)
-        sizes = _PLANNER.sizes(look, batch, self.batch)
-        plan = _PLANNER.plan(look, known, Both(outlook, None), Noise(None), sizes)
+        known = Knowledge(Record(counts, record.means, None, repeats=record.repeats), fit, None)
+        if grows(batch):
+            plan = plan_at_once(_PLANNER, look, known, Both(outlook, None), Noise(None), batch)
+        else:
+            known = known._replace(record=known.record._replace(repeats=None))
+            sizes = _PLANNER.sizes(look, batch, self.batch)
+            plan = _PLANNER.plan(look, known, Both(outlook, None), Noise(None), sizes)
         return Request(plan.arms, plan.counts, found.verdict.stop), found
 
     def question(self, task: Task, state: AdviserState | None = None) -> Look:
@@ -151,7 +164,7 @@ class Adviser(Algorithm):
             model = model.replace(
                 noise=jnp.asarray(FAMILIES[family].noise, jnp.asarray(model.noise).dtype)
             )
-        goal = cast_floats((self.delta, self.epsilon), jnp.asarray(model.noise).dtype)
+        goal = goal_of(self, task)
         look = Look(model, task.target.replace(link=FAMILIES[family].link), *goal)
         return look if state is None else look._replace(record=state.record, ties=state.ties)
 

@@ -9,28 +9,33 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
+from bre_jax.algorithms.batches import MANY_ARMS, MOST_AT_ONCE, checked_batch, grows
 from bre_jax.algorithms.knowledge import Knowledge
-from bre_jax.algorithms.planner import FUSED_SLOTS, Both, Noise, Planner, check_scores
+from bre_jax.algorithms.planner import Both, Noise, Planner, check_scores
 from bre_jax.algorithms.protocol import (
-    MAX_BATCH,
     Algorithm,
     Request,
     checked_strictness,
+    goal_of,
     told_slots,
 )
 from bre_jax.algorithms.recommend import best_known
 from bre_jax.algorithms.record import Record
 from bre_jax.algorithms.rule import Look
+from bre_jax.algorithms.sampling.bounds import Widest
 from bre_jax.algorithms.sampling.rule import Blocking, SamplingRule
 from bre_jax.algorithms.sampling.selections import Selection
+from bre_jax.algorithms.spreading import first_request, plan_at_once
+from bre_jax.algorithms.stopping.intervals import Intervals
 from bre_jax.algorithms.stopping.mixture import Mixture
 from bre_jax.algorithms.stopping.named import clash, stopping_rule
 from bre_jax.algorithms.stopping.paced import Paced
+from bre_jax.algorithms.stopping.renewed import Renewed
 from bre_jax.algorithms.stopping.resample import Resample
 from bre_jax.algorithms.stopping.rule import StoppingRule
 from bre_jax.errors import InputError
 from bre_jax.noise import uniform
-from bre_jax.numerics import cast_floats, scan, tie_order, tree_where
+from bre_jax.numerics import tie_order, tree_where
 from bre_jax.parts import static
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import Kind, check_kind, is_of_kind
@@ -65,7 +70,8 @@ class Dueling(Algorithm):
         stop: a `StoppingRule` or its name, if `duel` is not to decide. It changes nothing in what
             `duel` believes. One of the two must need a single try, as all but `Resample` do.
         budget: stop after exactly this many pulls instead.
-        batch: the pulls between two updates of the posterior.
+        batch: the pulls between two updates of the posterior: a number, or a share of the pulls
+            so far, such as "1%".
         posterior: the kind of posterior; see `initial_posterior`.
         together: how many of the highest arms are pulled for one duel.
         coin: whether a fair coin leaves the selection only the leader's side or the challenger's.
@@ -78,7 +84,7 @@ class Dueling(Algorithm):
     _: dataclasses.KW_ONLY
     stop: Any = None
     budget: Any = None
-    batch: int = static(default=1)
+    batch: int | str = static(default=1)
     posterior: Kind = "auto"
     together: int = static(default=1)
     coin: bool = static(default=False)
@@ -86,7 +92,7 @@ class Dueling(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         fields = vars(self)
-        fields["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
+        fields["batch"] = checked_batch(self.batch)
         fields["together"] = checks.count("together", self.together, most=_MOST_TOGETHER)
         fields["duel"] = Resample() if self.duel is None else self.duel
         check_kind(self.posterior)
@@ -97,7 +103,8 @@ class Dueling(Algorithm):
         stop = None if self.stop is None else stopping_rule(self.stop, self.duel)
         if self.budget is not None:
             fields["budget"] = checks.count("budget", self.budget)
-            checks.require("budget", self.budget, lambda n: n >= self.batch, "at least the batch")
+            least = 1 if grows(self.batch) else self.batch
+            checks.require("budget", self.budget, lambda n: n >= least, "at least the batch")
             if stop and stop.chosen_by == "user":
                 raise clash("stop")
         fields["stop"] = None if isinstance(self.stop, str) and stop is self.duel else stop
@@ -155,6 +162,8 @@ class Dueling(Algorithm):
             )
 
     def request_size(self, task: Task) -> tuple[int, int]:
+        if most := self._most_at_once:
+            return task.model.arms, most
         sizes = self._sizes(task)
         if "repeats" in self._reads(task):
             return int(sizes.sum()) * self.together, 1
@@ -196,7 +205,10 @@ class Dueling(Algorithm):
             state.known.each(lambda own: own.refined()),
             self._question(task, state.ties),
         )
-        plan = self.planner.plan(question, known, state.rules, noise, self._sizes(task))
+        if self._most_at_once:
+            plan = plan_at_once(self.planner, question, known, state.rules, noise, self.batch)
+        else:
+            plan = self.planner.plan(question, known, state.rules, noise, self._sizes(task))
         rules, is_ready, verdict = plan.states, plan.is_ready, plan.verdict
         stop = jnp.asarray(False) if verdict is None else verdict.stop & ~plan.is_starting
         if (settled := known.settled) is not None:  # until then, a try does not count
@@ -212,12 +224,28 @@ class Dueling(Algorithm):
         return DuelingState(known, rules, state.ties, leader, stop), request
 
     def paced(self) -> Self:
-        judge = self.stop or self.duel
-        # A subclass may keep another state, or judge in another way.
-        is_plain = type(judge) is Mixture and type(self).init is Dueling.init
-        if not is_plain or self.budget is not None:
+        if type(self).init is not Dueling.init:  # a subclass may keep another state
             return self
-        return self.replace(**self._with_judge(Paced(judge.sigma, strictness=judge.strictness)))
+        judge = self.stop or self.duel
+        if type(judge) is Mixture and self.budget is None:  # a subclass may judge in another way
+            return self.replace(**self._with_judge(Paced(judge.sigma, strictness=judge.strictness)))
+        if self._is_overridden:
+            return self
+        if type(judge) is Widest and type(judge.rule) is Intervals and self.batch == 1:
+            rule = Renewed(**vars(judge.rule), arms=self.together)
+            return self if self.budget is not None else self.replace(duel=judge.replace(rule=rule))
+        is_bare = (self.batch, self.together, self.stop, self.selection) == (1, 1, None, None)
+        if is_bare and isinstance(self.duel, SamplingRule):
+            return self.replace(duel=self.duel.in_phases())
+        return self
+
+    def opening(self, task: Task, state: DuelingState) -> Request | None:
+        if task.model.arms <= MANY_ARMS or self._most_at_once or self._is_overridden:
+            return None
+        request = first_request(self.planner, self._question(task, state.ties), state.known)
+        if request is None or self.budget is None:
+            return request
+        return request.within(self.budget - state.known.counts.sum(dtype=jnp.int32))
 
     def reviewed(self, task: Task, state: DuelingState) -> DuelingState:
         judge = self.stop or self.duel
@@ -231,8 +259,7 @@ class Dueling(Algorithm):
     def tell(
         self, task: Task, state: DuelingState, request: Request, rewards: Array, squares: Any = None
     ) -> DuelingState:
-        slots = told_slots(self, task, request, rewards, squares)
-        known, _ = scan(_absorb, state.known, slots, len(request.arms), FUSED_SLOTS)
+        known = state.known.told_of(request, told_slots(self, task, request, rewards, squares))
         changed, (sampler, stop, *_) = (request.counts > 0).any(), self.planner
         own = stop and stop.restart(state.rules.stopping)
         return state._replace(
@@ -273,6 +300,12 @@ class Dueling(Algorithm):
         )
 
     @property
+    def _is_overridden(self) -> bool:
+        """Whether a subclass has its own way with requests, which may count on their shape."""
+        names = "propose", "tell", "request_size", "noise"
+        return any(getattr(type(self), name) is not getattr(Dueling, name) for name in names)
+
+    @property
     def _sampler(self) -> SamplingRule:
         return Blocking(self.duel) if isinstance(self.duel, StoppingRule) else self.duel
 
@@ -300,11 +333,16 @@ class Dueling(Algorithm):
         return Planner(sampler, stop, self.selection, self.together)
 
     def _question(self, task: Task, ties: Array | None = None) -> Look:
-        goal = cast_floats((self.delta, self.epsilon), jnp.asarray(task.model.noise).dtype)
-        return Look(task.model, task.target, goal[0], goal[1], self.budget, ties)
+        return Look(*task, *goal_of(self, task), self.budget, ties)
+
+    @property
+    def _most_at_once(self) -> int:
+        """The most pulls of an arm in a request with a slot for every arm; 0 if there are none."""
+        return MOST_AT_ONCE if grows(self.batch) else self._sampler.most_in_phase
 
     def _sizes(self, task: Task) -> Any:
-        return self.planner.sizes(Look(*task, self.delta, self.epsilon), self.batch)
+        batch = 1 if grows(self.batch) else self.batch  # which takes one turn
+        return self.planner.sizes(Look(*task, self.delta, self.epsilon), batch)
 
     def _reads(self, task: Task) -> set[str]:
         question = Look(*task, self.delta, self.epsilon, self.budget)
@@ -329,7 +367,3 @@ class Dueling(Algorithm):
 
     def _shapes(self, task: Task) -> Knowledge:
         return jax.eval_shape(self._start, task)
-
-
-def _absorb(known: Knowledge, slot: Any) -> tuple[Knowledge, None]:
-    return known.told(*slot), None

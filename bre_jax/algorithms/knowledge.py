@@ -8,13 +8,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax.algorithms.empirical import bare_posterior
+from bre_jax.algorithms.protocol import Request
 from bre_jax.algorithms.record import Record
 from bre_jax.algorithms.rule import Look
-from bre_jax.numerics import pick
+from bre_jax.numerics import pick, scan
 from bre_jax.posteriors.conjugate import MOMENTS
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.families import means_of
 from bre_jax.problems.model import Model
+
+FUSED_SLOTS = 2  # up to so many need no loop, and so fuse with the rest of a tick
 
 
 class Knowledge(NamedTuple):
@@ -56,6 +59,16 @@ class Knowledge(NamedTuple):
         """After `count` pulls of an arm; see `Record.told`."""
         record = self.record and self.record.told(arm, count, total, squares)
         return self.each(lambda own: own.told(arm, total, count))._replace(record=record)
+
+    def told_of(self, request: Request, slots: tuple[Any, ...]) -> "Knowledge":
+        """After a request's pulls. `slots` are the arguments of `told`, with a row for each."""
+        if request.is_for_every_arm and len(request.arms) == len(self.counts):
+            _, counts, totals, squares = slots
+            record = self.record and self.record.told_all(counts, totals, squares)
+            later = self.each(lambda own: own.told_all(totals.ravel(), counts))
+            return later._replace(record=record)
+        steps = len(request.arms)
+        return scan(lambda own, slot: (own.told(*slot), None), self, slots, steps, FUSED_SLOTS)[0]
 
     def expecting(self, model: Model, arm: Array, count: Array) -> "Knowledge":
         """As if these pulls had returned what each part expects, and so only narrowed it."""

@@ -12,15 +12,14 @@ import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
-from bre_jax.algorithms.knowledge import Knowledge
+from bre_jax.algorithms.knowledge import FUSED_SLOTS, Knowledge
 from bre_jax.algorithms.rule import Look, either
 from bre_jax.algorithms.sampling.rule import Aim, SamplingRule
 from bre_jax.algorithms.sampling.selections import Selection
+from bre_jax.algorithms.stopping.renewed import Kept
 from bre_jax.algorithms.stopping.rule import StoppingRule, Verdict
 from bre_jax.errors import InputError
 from bre_jax.numerics import argmax, one_hot, tree_where
-
-FUSED_SLOTS = 2  # up to so many need no loop, and so fuse with the rest of a tick
 
 
 class Both(NamedTuple):
@@ -41,7 +40,7 @@ class Noise(NamedTuple):
 class Plan(NamedTuple):
     """A batch. Only the first turn saw the real data, so the rest is from that one."""
 
-    arms: Array  # (S,) as in a `Request`
+    arms: Any  # (S,) as in a `Request`
     counts: Array
     states: Both
     verdict: Verdict | None  # None under a budget
@@ -72,7 +71,7 @@ class Planner(NamedTuple):
         self, question: Look, known: Knowledge, states: Both, noise: Noise, sizes: Any
     ) -> Plan:
         """`question` is a look with no data, and `sizes` are from the method above."""
-        first_pulls = self._first_pulls(question, known)
+        first_pulls = self.first_pulls(question, known)
         is_starting = jnp.asarray(False) if first_pulls is None else first_pulls.any()
         is_known, sizes = not checks.is_traced(sizes), jnp.asarray(sizes, jnp.int32)
         turns = len(sizes)
@@ -82,9 +81,9 @@ class Planner(NamedTuple):
 
         def take(turn: Any, carry: Any, is_last: bool = False) -> Any:
             ahead, states, aim, arms = carry
-            scores = self._scores(
-                ahead.for_sampling(question), states.sampling, aim, noise_of(turn)
-            )
+            own = noise_of(turn)
+            look = ahead.for_sampling(question)
+            scores = self.scores(look, states.sampling, self.sided(aim, own), own.sampling)
             chosen = []
             for slot in range(self.together):
                 arm = argmax(scores)
@@ -102,7 +101,7 @@ class Planner(NamedTuple):
             following = noise_of(jnp.minimum(turn + 1, turns - 1) if turns > FUSED_SLOTS else 1)
             return ahead, *self._aim_again(question, ahead, states, aim, following), arms
 
-        tried, aim, verdict = self._try(question, known, states, noise_of(0))
+        tried, aim, verdict = self.attempt(question, known, states, noise_of(0))
         bare = aim._replace(ready=None, verdict=None)
         carry = known, tried, bare, jnp.zeros((turns, self.together), jnp.int32)
         if turns <= FUSED_SLOTS:
@@ -113,7 +112,7 @@ class Planner(NamedTuple):
             carry = lax.fori_loop(np.int32(0), used, take, carry)
         counts = jnp.broadcast_to(sizes[:, None], carry[-1].shape).ravel()
         if first_pulls is not None or aim.scores is not None:
-            tried = _counted(states, tried, aim, is_starting)
+            tried = counted(states, tried, aim, is_starting)
         return Plan(carry[-1].ravel(), counts, tried, verdict, jnp.asarray(aim.ready), is_starting)
 
     def owed(self, question: Look, known: Knowledge) -> Array | None:
@@ -122,15 +121,17 @@ class Planner(NamedTuple):
         own = self.sampler.owed(known.for_sampling(question))
         return own if own is stopping else either(own, stopping)
 
-    def _first_pulls(self, question: Look, known: Knowledge) -> Array | None:
+    def first_pulls(self, question: Look, known: Knowledge) -> Array | None:
+        """The arms (N,) that must be pulled before the rules are followed."""
         if self.stop is None:
             return self.sampler.first_pulls(known.for_sampling(question))
         wanted = self.stop.first_pulls(known.for_stopping(question))
         return either(wanted, self.sampler.owed(known.for_sampling(question)))
 
-    def _try(
+    def attempt(
         self, question: Look, known: Knowledge, states: Both, noise: Noise
     ) -> tuple[Both, Aim, Verdict | None]:
+        """One try of both rules."""
         state, aim = self.sampler.aim(known.for_sampling(question), states.sampling, noise.sampling)
         if self.stop is None:
             return Both(state, None), aim, aim.verdict if question.budget is None else None
@@ -151,14 +152,18 @@ class Planner(NamedTuple):
             look = ahead.for_sampling(question)
             state, later = self.sampler.aim(look, states.sampling, noise.sampling)
             return states._replace(sampling=state), aim._replace(scores=later.scores)
-        states, later, _ = self._try(question, ahead, states, noise)
+        states, later, _ = self.attempt(question, ahead, states, noise)
         return states, tree_where(later.ready, later._replace(ready=None, verdict=None), aim)
 
-    def _scores(self, look: Look, state: Any, aim: Aim, noise: Noise) -> Array:
-        if noise.coin is not None:
-            aim = aim._replace(contrast=_one_side(aim.contrast, noise.coin < 0.5))
+    def sided(self, aim: Aim, noise: Noise) -> Aim:
+        """The aim with only the side of its duel that a coin has chosen, if there is a coin."""
+        if noise.coin is None:
+            return aim
+        return aim._replace(contrast=_one_side(aim.contrast, noise.coin < 0.5))
+
+    def scores(self, look: Look, state: Any, aim: Aim, noise: Any) -> Array:
         if self.selection is None:
-            scores = self.sampler.select(look, state, aim, noise.sampling)
+            scores = self.sampler.select(look, state, aim, noise)
         else:
             scores = self.selection(look.model, look.posterior, aim.contrast)
         check_scores("sampling", scores, look.model.arms)
@@ -173,11 +178,11 @@ def _judges_rates_as_gaussian(question: Look, known: Knowledge, stop: StoppingRu
     return is_own and known.for_stopping(question).posterior.likelihood == "gaussian"
 
 
-def _counted(before: Both, after: Both, aim: Aim, is_starting: Array) -> Both:
+def counted(before: Both, after: Both, aim: Aim, is_starting: Array) -> Both:
     """The rules' states. A verdict on arms without rewards leaves no trace in them, and nor does a
-    choice that is not followed."""
+    choice that is not followed. Bounds that are only `Kept` hold whatever came of them."""
     sampling = after.sampling
-    if aim.scores is not None or aim.verdict is not None:
+    if (aim.scores is not None or aim.verdict is not None) and not isinstance(sampling, Kept):
         is_void = is_starting if aim.scores is None else is_starting | ~jnp.asarray(aim.ready)
         sampling = tree_where(is_void, before.sampling, sampling)
     return Both(sampling, tree_where(is_starting, before.stopping, after.stopping))

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
+from bre_jax.algorithms.batches import at_most, every_arm
 from bre_jax.errors import InputError
-from bre_jax.parts import Part
+from bre_jax.numerics import cast_floats
+from bre_jax.parts import Fixed, Part
 from bre_jax.problems.assumptions import Assumption, of_model
 from bre_jax.problems.problem import Task
-
-MAX_BATCH = 1_000_000
 
 
 class Request(NamedTuple):
@@ -33,8 +33,20 @@ class Request(NamedTuple):
     counts: Array
     stop: Array
 
+    @staticmethod
+    def of_every_arm(counts: Array, stop: Any = False) -> "Request":
+        """The request for these pulls (N,) of each arm."""
+        return Request(every_arm(len(counts)), counts, jnp.asarray(stop))
+
+    @property
+    def is_for_every_arm(self) -> bool:
+        """Whether slot i is known, while tracing, to be arm i's. That saves indexing."""
+        return len(self.arms) > 1 and self.arms is every_arm(len(self.arms))
+
     def within(self, pulls: Array) -> "Request":
         """The same request, cut down to at most this many pulls."""
+        if self.is_for_every_arm:  # no arm should go without just because it is listed last
+            return self._replace(counts=at_most(pulls, self.counts))
         if len(self.counts) <= 2:  # with no cumsum, which would not fuse
             before = jnp.arange(len(self.counts), dtype=jnp.int32) * self.counts[0]
         else:
@@ -79,6 +91,7 @@ class Algorithm(Part):
 
     def __post_init__(self) -> None:
         delta, epsilon = checked_goal(self.delta, self.epsilon)
+        epsilon = self.epsilon if isinstance(self.epsilon, Fixed) else epsilon
         vars(self).update(delta=delta, epsilon=epsilon)
 
     def init(self, task: Task, key: Array) -> Any:
@@ -126,6 +139,11 @@ class Algorithm(Part):
         """The same, for a driver that has its state `reviewed` after every page of ticks."""
         return self
 
+    def opening(self, task: Task, state: Any) -> Request | None:
+        """For such a driver: a slot for each arm, with one pull or none, to be made before the
+        first tick. It is asked twice. None leaves the first pulls to the ticks."""
+        return None
+
     def reviewed(self, task: Task, state: Any) -> Any:
         """The state after any work that is too dear for every tick."""
         return state
@@ -167,6 +185,13 @@ class Algorithm(Part):
         """What the guarantee rests on: by default, that the model is right. The simulator tests
         that. Phrases of your own are shown, but not tested."""
         return of_model(task.model)
+
+
+def goal_of(algorithm: Algorithm, task: Task) -> tuple[Array, Array]:
+    """δ and ε in the task's dtype. One that is known while tracing stays so."""
+    dtype = jnp.asarray(task.model.noise).dtype
+    with jax.ensure_compile_time_eval():
+        return cast_floats((algorithm.delta, algorithm.epsilon), dtype)
 
 
 def told_slots(

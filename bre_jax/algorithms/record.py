@@ -63,10 +63,7 @@ class Record(NamedTuple):
     def told(self, arm: Array, count: Array, total: Array, squares: Array | None) -> "Record":
         """After `count` more pulls of an arm, whose rewards have this `total` and these `squares`
         about their own mean."""
-        own = jax.tree.map(lambda column: pick(column.T, arm), self)
-        mean = total / jnp.maximum(count, 1).astype(total.dtype)
-        own = own.plus(count, mean, squares, total)
-        own = own._replace(repeats=own.repeats and own.repeats.plus(mean, count))
+        own = jax.tree.map(lambda column: pick(column.T, arm), self)._told(count, total, squares)
         pulled = one_hot(arm, len(self.counts))
         return jax.tree.map(
             lambda new, old: jnp.where(
@@ -75,6 +72,18 @@ class Record(NamedTuple):
             own,
             self,
         )
+
+    def told_all(self, counts: Array, totals: Array, squares: Array | None) -> "Record":
+        """The same for every arm at once. Only single rewards count as repeats."""
+        later = jax.vmap(Record._told)(self._replace(repeats=None), counts, totals, squares)
+        singles = jnp.where(counts == 1, counts, 0)
+        repeats = self.repeats and jax.vmap(Repeats.plus)(self.repeats, totals, singles)
+        return later._replace(repeats=repeats)
+
+    def _told(self, count: Array, total: Array, squares: Array | None) -> "Record":
+        mean = total / jnp.maximum(count, 1).astype(total.dtype)
+        own = self.plus(count, mean, squares, total)
+        return own._replace(repeats=own.repeats and own.repeats.plus(mean, count))
 
     def plus(self, count: Any, mean: Any, squares: Any, total: Any = None) -> "Record":
         """One arm's entries after more rewards (Chan, Golub and LeVeque 1979). It takes NumPy's

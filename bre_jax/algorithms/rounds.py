@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax import checks
-from bre_jax.algorithms.protocol import MAX_BATCH, Algorithm, Request
+from bre_jax.algorithms.batches import MAX_BATCH
+from bre_jax.algorithms.protocol import Algorithm, Request
 from bre_jax.algorithms.recommend import best_known
 from bre_jax.errors import InputError
 from bre_jax.noise import uniform
@@ -50,6 +51,11 @@ class Rounds(Algorithm):
             raise InputError(f"policy must be a function or None, not {self.policy!r:.60}")
         if self.policy is None and isinstance(self.params, Mapping):
             raise InputError("without a policy, params must be a score for each arm")
+        if isinstance(self.batch, str) and "%" in self.batch:
+            raise InputError(
+                "the budget of Rounds is rounds times batch, so its batch cannot grow; give a "
+                f"number of pulls, not {self.batch!r:.60}"
+            )
         vars(self)["rounds"] = checks.count("rounds", self.rounds)
         vars(self)["batch"] = checks.count("batch", self.batch, most=MAX_BATCH)
         checks.count("rounds times batch", self.budget)

@@ -187,7 +187,7 @@ def _with_code(price: Array, excess: Array, counts: Pair) -> Array:
     cheaper where they are far apart. It is charged the most `excess` that the evidence can have."""
 
     def share(price: Array) -> Array:
-        coded = _CODE_SHARE / 4 * lax.rsqrt((counts[0] * counts[1]).astype(price.dtype))
+        coded = _CODE_SHARE / 4 / jnp.sqrt((counts[0] * counts[1]).astype(price.dtype))
         coded *= jnp.where(excess < jnp.inf, jnp.exp(-excess), 0).astype(price.dtype)
         # Where a level is 0 or 1 there may be no stakes, and their price is NaN.
         staked = jnp.where(price < jnp.inf, jnp.exp(-jnp.maximum(price, 0)), 0)

@@ -1,8 +1,6 @@
 """How many pulls any δ-correct method needs, and of which arms (Garivier and Kaufmann 2016)."""
 
 import contextlib
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +10,10 @@ from jax import Array
 
 from bre_jax import checks, kernels
 from bre_jax.bounds.solvers import Solution, solve, solve_best_arm
+from bre_jax.compiling import programs
+from bre_jax.compiling.options import QUICKEST
 from bre_jax.errors import InputError
-from bre_jax.numerics import FEW, argmax, beats, cast_floats, sound_options, tree_where
+from bre_jax.numerics import FEW, argmax, beats, cast_floats, tree_where
 from bre_jax.problems.alternatives import FAR
 from bre_jax.problems.divergences import DIVERGENCES, Bernoulli, Divergence, Gaussian
 from bre_jax.problems.environments import GaussianRewards
@@ -25,9 +25,6 @@ from bre_jax.problems.truth import PriorTruth
 MAX_ARMS = 1_000  # unless the best of independent arms is wanted
 MAX_WORK = 2e8  # roughly, in operations for one of Newton's steps: a minute in all
 TOLERANCE = 1e-7
-
-# A solver that runs once takes far longer to compile than to run.
-_QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 
 
 class Bound(NamedTuple):
@@ -62,7 +59,7 @@ def lower_bound(problem: Problem, delta: Any = 0.05, *, tolerance: Any = TOLERAN
     kernels.make_room()
     with jax.enable_x64(True), jax.core.eval_context(), jax.default_device(_host()):
         problem = cast_floats(jax.device_get(problem), jnp.float64)
-        bound = _bound_for_one_use()(problem, delta, tolerance)
+        bound = programs.call(_bound_for_one_use, QUICKEST, None, problem, delta, tolerance)
     if np.isnan(bound.characteristic_time):
         raise InputError(
             "the best answers do not tie, but their gap is so small beside the noise or the other "
@@ -136,13 +133,9 @@ def _host() -> Any:
     return None
 
 
-@functools.cache
-def _bound_for_one_use() -> Callable[..., Bound]:
-    options = sound_options("cpu") if _host() else {}
-    with contextlib.suppress(jax.errors.JaxRuntimeError):  # XLA's options come and go
-        jax.jit(lambda: 0, compiler_options=_QUICK_COMPILE)()
-        options = options | _QUICK_COMPILE
-    return jax.jit(_bound.__wrapped__, compiler_options=options)  # type: ignore[attr-defined]
+def _bound_for_one_use(_: None, *arguments: Any) -> Bound:
+    """A solver that runs once takes far longer to compile than to run."""
+    return _bound.__wrapped__(*arguments)  # type: ignore[attr-defined]
 
 
 @jax.jit

@@ -14,6 +14,7 @@ from bre_jax.implicit import fixed_point
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, beats, one_hot, pick, tree_where
 from bre_jax.problems.alternatives import Alternatives
 from bre_jax.problems.divergences import Divergence, Gaussian
+from bre_jax.series import vector_exp, vector_log
 
 _SECULAR_STEPS = 3
 _BEST_ARM_ROUNDS = 100
@@ -101,9 +102,10 @@ def tracking_step(alternatives: Alternatives, weights: Array, smoothing: Array) 
     The step would at once level a pair that depends on one arm alone.
     """
     slopes = jax.grad(alternatives.softest)(weights, smoothing * alternatives.costs(weights).min())
-    steps = smoothing / (1 + smoothing) * jnp.log(slopes / (weights * slopes).sum())
+    ratios = jnp.clip(slopes * (1 / (weights * slopes).sum()), jnp.finfo(weights.dtype).tiny)
+    steps = smoothing / (1 + smoothing) * vector_log(ratios)
     steps = jnp.where(jnp.isnan(steps), 0, jnp.clip(steps, -0.5, 0.5))  # NaN at a tie
-    amounts = jnp.maximum(weights * jnp.exp(steps), _LEAST_SHARE / len(weights))
+    amounts = jnp.maximum(weights * vector_exp(steps), _LEAST_SHARE / len(weights))
     return amounts / amounts.sum()
 
 

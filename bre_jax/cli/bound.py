@@ -22,13 +22,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> None:
     from bre_jax.cli import devices
+    from bre_jax.io.specs import users_module
 
     if options.range is not None:
         raise InputError(
             "bound does not take --range: a σ wider than the rewards' own would make the lower "
             "bound false"
         )
-    devices.configure(1, users_code=False)
+    devices.configure(1, users_code=bool(users_module(options.problem)))
     problems = load_problems(options)
     summaries = [_summary(problem, options.delta) for problem in problems]
     tell_notes(problems)

@@ -9,6 +9,7 @@ from bre_jax.cli.console import (
     check_plot,
     load_simulation,
     save_plot,
+    tell,
     tell_notes,
 )
 from bre_jax.io.options import SIMULATION, given
@@ -27,12 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> None:
     from bre_jax.simulation.comparison import compare
+    from bre_jax.simulation.hints import hinting
 
     problems, algorithms = load_simulation(options)
     check_plot(options, len(problems))
     tell_notes(problems)
     settings = given(vars(options), SIMULATION)
-    found = [compare(problem, algorithms, options.error, **settings) for problem in problems]
+    with hinting(tell):
+        found = [compare(problem, algorithms, options.error, **settings) for problem in problems]
     if options.json:
         print(json.dumps([row for each in found for row in each.summary()], indent=2))
     else:

@@ -1,7 +1,6 @@
 """JAX's settings for the command. A library must not change these, but a program may."""
 
 import contextlib
-import gc
 import importlib.util
 import os
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import jax
 
 from bre_jax import checks
+from bre_jax.compiling import cache, jax_cache
 from bre_jax.errors import InputError
 from bre_jax.machine import cores
 from bre_jax.sweeps import launchers
@@ -19,7 +19,6 @@ _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 def configure(devices: int | None, users_code: bool) -> None:
     """Call this before JAX starts. What the user has set in the environment stands."""
-    gc.set_threshold(100_000)  # tracing makes many objects and little garbage
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if devices is not None:
         checks.count("--devices", devices, most=_MAX_CPU_DEVICES)
@@ -33,10 +32,21 @@ def configure(devices: int | None, users_code: bool) -> None:
         # every thread does so. Spare threads prevent that, at some cost in speed.
         busy = max(devices or 1, cores(), jax.config.values["jax_num_cpu_devices"])
         os.environ.setdefault("PJRT_NPROC", str(4 * busy))
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bre-jax"
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    _open_cache(users_code)
+
+
+def _open_cache(users_code: bool) -> None:
+    """JAX's cache knows a program by its trace, so it suits any code. Ours spares the trace."""
+    is_ours = "JAX_COMPILATION_CACHE_DIR" not in os.environ
+    if is_ours:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home.absolute() / "bre-jax"))
+    jax.config.update(jax_cache.LEAST_SECONDS, 0)
+    place, cache.folder = jax.config.values["jax_compilation_cache_dir"], None
+    if place and "://" not in place and jax.config.values["jax_enable_compilation_cache"]:
+        cache.trim(Path(place), jax_too=is_ours)
+        if not users_code:  # which could change this package's own, unseen
+            cache.folder = Path(place).absolute()
 
 
 def join(coordinator: str | None, processes: int | None, index: int | None, detect: bool) -> None:

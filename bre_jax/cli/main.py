@@ -1,6 +1,8 @@
 """The entry point: parses the command line, and turns bad input into one message."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -10,6 +12,7 @@ from typing import NoReturn
 from bre_jax import __version__
 from bre_jax.cli import bound, compare, listing, next, r6a, replay, report, run, sweep
 from bre_jax.cli.console import Terminated, tell
+from bre_jax.compiling import cache
 from bre_jax.errors import InputError
 
 BAD_INPUT = 2
@@ -45,7 +48,18 @@ def _joined(arguments: Sequence[str]) -> list[str]:
     return joined
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if "jax" in sys.modules:
+        from bre_jax.compiling.jax_cache import heal
+
+        if heal(str(message)):
+            return
+    tell(f"warning: {message}")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # importing and tracing make many objects and little garbage
+    atexit.register(gc.freeze)  # nor need Python look for garbage as it exits
     parser = _Parser(prog="bre-jax", description="Pure exploration in JAX.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"bre-jax {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -60,12 +74,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            warnings.showwarning = _show_warning
             options = parser.parse_args(_joined(sys.argv[1:] if arguments is None else arguments))
             return options.execute(options) or 0
     except InputError as error:
         tell(f"error: {error}")
         return BAD_INPUT
+    except MemoryError:
+        tell("error: out of memory; allow more, or ask for less")
+        return BAD_INPUT
     except KeyboardInterrupt as interrupt:
         tell("interrupted")
         return TERMINATED if isinstance(interrupt, Terminated) else INTERRUPTED
+    finally:
+        cache.folder = None  # a program that calls this may go on to use the library

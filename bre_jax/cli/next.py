@@ -12,7 +12,8 @@ _TABLE = TABLE | {
     "noise": TABLE["noise"] | {"help": "the rewards' standard deviation (each: estimated)"},
 }
 _SEED = {"seed": SIMULATION["seed"] | {"help": "decides the order among equal arms (0)"}}
-_BATCH = {"batch": GOAL["batch"] | {"default": 1, "help": "how many pulls to plan (1)"}}
+_TO_PLAN = "how many pulls to plan, or a share of those so far, such as 10%% (1)"
+_BATCH = {"batch": GOAL["batch"] | {"default": 1, "help": _TO_PLAN}}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

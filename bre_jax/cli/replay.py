@@ -87,7 +87,7 @@ def _as_text(found: "Replay") -> str:
         )
     ]
     place = ", ".join(filter(None, [cell["problem"], cell["group"]]))
-    title = f"run {trace.results.run.item()} of {cell['algorithm']} on {place}"
+    title = f"run {trace.results.run.item()} of {trace.results.algorithm} on {place}"
     lines = [plain(f"{title} (cell {cell['cell']})"), "", *aligned(rows)]
     if len(arms) < trace.arm_pulls.shape[1]:
         lines.append(f"These are the {len(arms)} arms pulled most; --json and --out have them all.")

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> None:
     from bre_jax.io.files import check_destination
     from bre_jax.io.output import describe_devices
+    from bre_jax.simulation.hints import hinting
     from bre_jax.simulation.plan import make_plan
     from bre_jax.simulation.simulate import carry_out, check_size
 
@@ -47,7 +48,8 @@ def execute(options: argparse.Namespace) -> None:
 
     tell(f"devices: {describe_devices(plans[0].devices)}")
     tell_notes(problems)
-    results, step = carry_out(plans), len(algorithms)
+    with hinting(tell):
+        results, step = carry_out(plans), len(algorithms)
     by_problem = [results[i : i + step] for i in range(0, len(results), step)]
     _report(by_problem, options)
     if options.plot is not None:

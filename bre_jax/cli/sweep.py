@@ -42,6 +42,7 @@ def execute(options: argparse.Namespace) -> None:
 
     from bre_jax.cli import devices
     from bre_jax.io.specs import users_module
+    from bre_jax.simulation.hints import hinting
     from bre_jax.sweeps.grid import read_grid
     from bre_jax.sweeps.running import Job
     from bre_jax.sweeps.shards import parse_shard
@@ -58,7 +59,8 @@ def execute(options: argparse.Namespace) -> None:
     with _hearing_sigterm():  # after joining, since JAX takes the signal for itself
         job = Job(grid, Store(options.out), shard, options.lanes, options.devices)
         try:
-            job.run(options.prune, tell=tell)
+            with hinting(tell):
+                job.run(options.prune, tell=tell)
         except KeyboardInterrupt:
             if job.admitted:
                 tell("the finished runs are saved; the same command resumes")

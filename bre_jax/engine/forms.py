@@ -6,11 +6,12 @@ import warnings
 from typing import Any, NamedTuple
 
 from bre_jax import checks
+from bre_jax.compiling.options import QUICK, options_at
 from bre_jax.engine.cpu import fusion
 from bre_jax.engine.cpu.backend import Cpu
+from bre_jax.engine.cpu.trial import kernels_work
 from bre_jax.engine.gpu import Gpu
 from bre_jax.engine.graph.backend import Backend
-from bre_jax.numerics import sound_options
 
 # A GPU waits for the host at every turn of a loop of unknown length, so a call turns so many pages.
 GPU_PAGES = 8
@@ -20,17 +21,24 @@ _DEARER = 3  # the second form takes about so many times as long to compile
 _PATIENCE = 10  # the third gains little, so it waits for so many times all the compiling so far
 _TRIAL_BLOCKS = 3  # timed in each form, since the first warms up
 
+_MANY_RUNS = 10_000  # on a CPU, so many are taken to be a long job from the start
+_WORTH = 1.5  # the CPU's kernels take about so many times as long to compile as the quick form
+
 
 class Form(NamedTuple):
-    """A graph's `backend`, or else `vmap`; and the `pages` of a call, if they are fixed."""
+    """A graph's `backend`, or else `vmap`; the `pages` of a call, if they are fixed; and XLA's
+    `level` of optimisation, if it is lowered."""
 
     backend: Backend | None = None
     pages: int | None = None
+    level: int | None = None
 
     def compiler_options(self, platform: str) -> dict[str, Any]:
-        return fusion.COMPILER_OPTIONS if isinstance(self.backend, Cpu) else sound_options(platform)
+        is_fused = isinstance(self.backend, Cpu)
+        return fusion.COMPILER_OPTIONS if is_fused else options_at(self.level, platform)
 
 
+QUICK_FORM = Form(level=QUICK)
 GPU_FORMS = {
     "vmap": Form(None, GPU_PAGES),
     "tuned": Form(Gpu(), GPU_PAGES),
@@ -41,10 +49,25 @@ GPU_FORMS = {
 def forms_for(platform: str) -> list[Form]:
     """Each takes longer to compile than the last, and may be faster."""
     if platform != "gpu":
-        return [Form(Cpu() if platform == "cpu" and fusion.ENABLED else None)]
+        best = Form(Cpu() if platform == "cpu" and kernels_work() else None)
+        is_free = best.backend and os.environ.get("BRE_JAX_CPU_KERNELS") != "1"
+        return [QUICK_FORM, best] if is_free else [best]
     name = os.environ.get("BRE_JAX_GPU_FORM", "auto")
     checks.choice("BRE_JAX_GPU_FORM", name, ["auto", *GPU_FORMS])
     return [*GPU_FORMS.values()] if name == "auto" else [GPU_FORMS[name]]
+
+
+def are_many(runs: int) -> bool:
+    """Whether a job of so many runs should skip the quick form."""
+    return runs >= _MANY_RUNS
+
+
+def is_outgrown(run_seconds: float, build_seconds: float, seconds_left: float) -> bool:
+    """Whether the quick form has run, or has yet to, for as long as the kernels take to compile.
+
+    They are about three times as fast, so unlike a GPU's forms they need no `Trial`.
+    """
+    return max(run_seconds, seconds_left) > _WORTH * build_seconds
 
 
 class Trial:

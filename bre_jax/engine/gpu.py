@@ -5,6 +5,7 @@ runs on a CPU too. `benchmarks/kernels.py` shows what an H100 would be given.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -39,12 +40,12 @@ class Gpu(Backend):
         return [layout.take(index, shape, True, array) for index in np.ndindex(layout.grid(shape))]
 
     def prepare(
-        self, goals: list[Node], inputs: Sequence[Node], lanes: int
+        self, goals: list[Node], inputs: Sequence[Node], layout: Layout
     ) -> Callable[[Sequence[Array]], list[Array]]:
         ends = [Node(Kind.OPAQUE, lambda array: array, (goal,)) for goal in goals]
         nodes = ancestors(ends)
         varying = dependents(nodes, [*inputs, *ends])
-        known = _evaluated([node for node in nodes if node not in varying], {}, lanes)
+        known = _evaluated([node for node in nodes if node not in varying], {}, layout)
         late = [node for node in nodes if node in varying and node.kind is not Kind.INPUT]
         users = users_of(nodes)
         parts = cut(late, users, lambda part: len(part) <= _KERNEL_SIZE)
@@ -53,10 +54,10 @@ class Gpu(Backend):
         def function(arrays: Sequence[Array]) -> list[Array]:
             values = known | dict(zip(inputs, arrays, strict=True))
             for part, passed in zip(parts, kept, strict=False):
-                values = _evaluated(part, values, lanes)
+                values = _evaluated(part, values, layout)
                 held = lax.optimization_barrier([values[node] for node in passed])
                 values |= zip(passed, held, strict=True)
-            values = _evaluated(parts[-1], values, lanes)
+            values = _evaluated(parts[-1], values, layout)
             return [values[end] for end in ends]
 
         return function
@@ -87,14 +88,15 @@ def _dear_results(part: list[Node], users: dict[Node, set[Node]]) -> list[Node]:
     return [node for node in passed if depths[node] > _SHALLOW]
 
 
-def _evaluated(nodes: list[Node], values: dict[Node, Any], lanes: int) -> dict[Node, Any]:
-    spreads: dict[Shape, dict[Node, Array]] = {}
+def _evaluated(nodes: list[Node], values: dict[Node, Any], layout: Layout) -> dict[Node, Any]:
+    spreads: dict[int, dict[Node, Array]] = {}
 
     def argument(node: Node, user: Node) -> Any:
         if user.kind is Kind.OPAQUE and not node.is_inlined:
             return values[node]
-        shape = (node if user.kind is Kind.OPAQUE else user).shape(lanes)
-        return spread(node, values, spreads.setdefault(shape, {}), shape, 0)
+        length = (node if user.kind is Kind.OPAQUE else user).length
+        broadcast = functools.partial(layout.broadcast, length)
+        return spread(node, values, spreads.setdefault(length, {}), broadcast)
 
     for node in nodes:
         values[node] = node.function(*(argument(x, node) for x in node.arguments))

@@ -16,8 +16,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from bre_jax.compiling import programs
 from bre_jax.engine.batch import Batch, Common
-from bre_jax.engine.forms import Form, Trial, forms_for
+from bre_jax.engine.forms import QUICK_FORM, Form, Trial, are_many, forms_for, is_outgrown
 from bre_jax.engine.graph.pages import turn_pages
 from bre_jax.engine.run import Case, Ending, Run, Simulator, Status
 from bre_jax.noise import as_key
@@ -38,30 +39,51 @@ class Row(NamedTuple):
 
 
 class Lanes:
-    """The runs under way. `setups` and `numbers`, both (devices, rows), say whose each row is."""
+    """The runs under way. `setups` and `numbers`, both (devices, rows), say whose each row is.
 
-    def __init__(self, batch: Batch, dtype: str, devices: Sequence[Any], rows: int) -> None:
+    Its first programs start to compile at once, for `width` lanes on each device and a job of so
+    many `runs`. The rows take no memory until the first `exchange`. On a CPU, a job that
+    `is_fragile` has runs that round-off could change, and so it skips the quick form.
+    """
+
+    def __init__(
+        self,
+        batch: Batch,
+        dtype: str,
+        devices: Sequence[Any],
+        rows: int,
+        width: int,
+        runs: int,
+        is_fragile: bool,
+    ) -> None:
         self.setups = np.zeros((len(devices), rows), np.int32)
         self.numbers = np.full((len(devices), rows), EMPTY, np.int32)
         self.compile_seconds = 0.0
         self.fewest = _FEWEST_ON_A_GPU if devices[0].platform == "gpu" else 1
         self._own, self._dtype = batch.own, dtype
         self._mesh = Mesh(np.array(devices), ("lanes",))
-        forms = forms_for(devices[0].platform)
-        self._first_form, self._trial = forms[0], Trial(forms)
-        self._programs: dict[Any, Any] = {}
+        self._laned = NamedSharding(self._mesh, _LANED)
+        self._programs: dict[Any, programs.Program] = {}
+        self._rows: Any = None
+        self._runs, self._started, self._seconds = runs, 0, 0.0
         with precision(dtype), self._compiling():
             self._common = jax.device_put(batch.common, NamedSharding(self._mesh, PartitionSpec()))
-            row = first_row.eval_shape(batch.common, [x[0] for x in batch.own], np.int32(0))
-            self._rows = jax.tree.map(self._blank, row)
+            self._like = jax.tree.map(self._for_all_rows, _shapes_of_row(batch))
+            forms = forms_for(devices[0].platform)
+            if forms[0] == QUICK_FORM and (is_fragile or are_many(runs)):
+                forms = forms[1:]
+            self._begin(forms, width * len(devices))
 
     def exchange(self, free: np.ndarray, setups: np.ndarray, numbers: np.ndarray) -> Ending:
         """Starts these runs in the `free` rows, and returns what every row held until then."""
+        program = self._ready(exchange, self._exchange_form, numbers.size)
+        if self._rows is None:
+            with precision(self._dtype), self._compiling():
+                self._rows = jax.tree.map(self._blank, self._like)
         own = [x[setups.ravel()] for x in self._own]
-        arguments = (), (free.ravel(), own, numbers.ravel())
-        program = self._program(exchange, self._first_form, *arguments)
-        self._rows, outcomes = program(*arguments)
+        self._rows, outcomes = self._call(program, (), (free.ravel(), own, numbers.ravel()))
         self.setups, self.numbers = setups, numbers
+        self._started += int((numbers[free] != EMPTY).sum())
         return jax.device_get(outcomes)
 
     def advance(self, pages: int, chosen: np.ndarray, share_done: float) -> tuple[Any, ...]:
@@ -70,36 +92,79 @@ class Lanes:
         Returns every row's status, its pulls, and the pages that it has turned in all; and the
         pages of this block, if they do not end with the last run.
         """
-        lanes, laned = chosen.size, NamedSharding(self._mesh, _LANED)
-        arguments = np.int32(pages), jax.device_put(chosen.astype(np.int32).ravel(), laned)
-        form = self._trial.form(lanes, self.compile_seconds, share_done)
+        lanes = chosen.size
+        arguments = np.int32(pages), jax.device_put(chosen.astype(np.int32).ravel(), self._laned)
+        form = self._form(lanes, share_done)
         try:
-            program = self._program(advance, form, *arguments)
+            program = self._ready(advance, form, lanes)
         except Exception as error:
             self._trial.failed(form, error)
             return self.advance(pages, chosen, share_done)
         began, each = time.perf_counter(), form.pages or pages
         for _ in range(calls := -(-pages // each)):  # they queue up, and only the news waits
-            self._rows = program(*arguments)
+            self._rows = self._call(program, *arguments)
         run = self._rows.run
         news = jax.device_get((run.status, run.pulls, run.page))
-        self._trial.timed(form, lanes, calls * each, time.perf_counter() - began)
+        seconds = time.perf_counter() - began
+        self._trial.timed(form, lanes, calls * each, seconds)
+        self._seconds += seconds
+        program.run_seconds += seconds
         return *(x.reshape(self.numbers.shape) for x in news), calls * (form.pages or 0)
 
-    def _program(self, function: Any, form: Form, scalars: Any, laned: Any) -> Callable[..., Any]:
-        """Compiled for arguments like these. It uses up the rows."""
-        variant = function, form, len(jax.tree.leaves(laned)[0])
+    def _begin(self, forms: list[Form], lanes: int) -> None:
+        """Starts the first programs. The quick form is skipped where the best is at hand."""
+
+        def first_form(function: Any, count: int) -> Form:
+            if forms[0] != QUICK_FORM:
+                return forms[0]
+            is_at_hand = programs.is_at_hand(*self._request(function, forms[-1], count))
+            return forms[-1] if is_at_hand else QUICK_FORM
+
+        self._trial = Trial([form for form in forms if form != QUICK_FORM])
+        first, self._quick = first_form(advance, lanes), None
+        self._exchange_form = first_form(exchange, self.numbers.size)
+        # The longer one goes first. If it cannot be traced, `advance` deals with the error.
+        with contextlib.suppress(Exception):
+            program = self._program(advance, first, lanes)
+            self._quick = program if first == QUICK_FORM else None
+        self._program(exchange, self._exchange_form, self.numbers.size)
+
+    def _form(self, lanes: int, share_done: float) -> Form:
+        """For the next block."""
+        build_seconds = sum(program.build_seconds for program in self._programs.values())
+        if self._quick is not None:
+            # The runs under way are taken to be half done.
+            share = (share_done + self._started / self._runs) / 2
+            left = self._seconds * (1 / share - 1)
+            if not is_outgrown(self._quick.run_seconds, build_seconds, left):
+                return QUICK_FORM
+            self._quick = None
+        return self._trial.form(lanes, build_seconds, share_done)
+
+    def _request(self, function: Any, form: Form, count: int) -> tuple[Any, ...]:
+        """A program's recipe, and arguments like its own for so many lanes or rows."""
+        numbers = jax.ShapeDtypeStruct((count,), np.int32, sharding=self._laned)
+        given: Any = np.int32(0), numbers
+        if function is exchange:
+            own = [self._for_all_rows(x[0]) for x in self._own]
+            given = (), (self._for_all_rows(np.True_), own, numbers)
+        return (on_devices, function, self._mesh, form), self._common, *given, self._like
+
+    def _program(self, *variant: Any) -> programs.Program:
         if variant not in self._programs:
-            with precision(self._dtype), self._compiling():
-                jitted = on_devices(function, self._mesh, form)
-                lowered = jitted.lower(self._common, scalars, laned, self._rows)
-                self._programs[variant] = lowered.compile()
+            self._programs[variant] = programs.started(*self._request(*variant))
+        return self._programs[variant]
 
-        def call(scalars: Any, laned: Any) -> Any:
-            with precision(self._dtype):
-                return self._programs[variant](self._common, scalars, laned, self._rows)
+    def _ready(self, *variant: Any) -> programs.Program:
+        with precision(self._dtype), self._compiling():
+            program = self._program(*variant)
+            program.wait()
+        return program
 
-        return call
+    def _call(self, program: programs.Program, scalars: Any, laned: Any) -> Any:
+        """It uses up the rows."""
+        with precision(self._dtype):
+            return program.wait()(self._common, scalars, laned, self._rows)
 
     @contextlib.contextmanager
     def _compiling(self) -> Iterator[None]:
@@ -107,10 +172,18 @@ class Lanes:
         yield
         self.compile_seconds += time.perf_counter() - began
 
-    def _blank(self, like: jax.ShapeDtypeStruct) -> Array:
+    def _for_all_rows(self, like: Any) -> jax.ShapeDtypeStruct:
         shape = (self.numbers.size, *like.shape)
+        return jax.ShapeDtypeStruct(shape, like.dtype, sharding=self._laned)
+
+    def _blank(self, like: jax.ShapeDtypeStruct) -> Array:
         zeros = np.zeros if isinstance(like.dtype, np.dtype) else jnp.zeros  # NumPy has no keys
-        return jax.device_put(zeros(shape, like.dtype), NamedSharding(self._mesh, _LANED))
+        return jax.device_put(zeros(like.shape, like.dtype), self._laned)
+
+
+def _shapes_of_row(batch: Batch) -> Row:
+    given = batch.common, [x[0] for x in batch.own], np.int32(0)
+    return programs.remembered("row", given, lambda: first_row.eval_shape(*given))
 
 
 @jax.jit
@@ -146,12 +219,16 @@ def advance(common: Common, pages: Array, chosen: Array, rows: Row, *, form: For
             (jnp.int32(0), runs),
         )[1]
 
-    own, cases, runs = jax.tree.map(lambda x: x[chosen], rows)
-    later = form.backend and turn_pages(form.backend, repeat, simulator, own, cases, runs)
+    # If every row has a lane, picking them would only add two kernels to compile for each array.
+    takes_all = form == QUICK_FORM and len(chosen) == len(rows.run.page)
+    own, cases, runs = rows if takes_all else jax.tree.map(lambda x: x[chosen], rows)
+    later: Any = form.backend and turn_pages(form.backend, repeat, simulator, own, cases, runs)
     if later is None:
         turn = jax.vmap(lambda own, case, run: simulator(own).turn_page(case, run))
         later = repeat(functools.partial(turn, own, cases), runs)
-    return rows._replace(run=jax.tree.map(lambda x, y: x.at[chosen].set(y), rows.run, later))
+    if not takes_all:
+        later = jax.tree.map(lambda x, y: x.at[chosen].set(y), rows.run, later)
+    return rows._replace(run=later)
 
 
 @functools.cache

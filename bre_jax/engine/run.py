@@ -11,14 +11,19 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from bre_jax import checks
+from bre_jax.algorithms.adviser import Adviser
+from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.presets.frequentist import Oracle
 from bre_jax.algorithms.protocol import Algorithm, Request
 from bre_jax.errors import InputError
 from bre_jax.noise import as_key, as_threefry, fold_in, seed_words
-from bre_jax.numerics import cast_floats, one_hot, tree_where
+from bre_jax.numerics import cast_floats, is_known_zero, one_hot, tree_where
+from bre_jax.parts import Fixed
+from bre_jax.problems.divergences import DIVERGENCES
 from bre_jax.problems.problem import Problem, Source, as_source
 from bre_jax.problems.sets import NO_ARM, in_order
 
@@ -28,6 +33,8 @@ MAX_IDLE_TICKS = 2**24  # an algorithm that neither pulls nor stops for so long 
 
 # A run's streams of randomness. Each page has two: the algorithm's, then the rewards'.
 _PROBLEM, _INIT, _ANSWER, _PAGES = range(4)
+_OPENING = np.uint32(2**32 - 1)  # past the last page
+_OPENING_ROUNDS = 2  # an estimate of σ takes two rewards
 
 
 class Status(enum.IntEnum):
@@ -90,6 +97,15 @@ class Simulator(NamedTuple):
     algorithm: Algorithm
     max_pulls: Any
 
+    def specialised(self) -> "Simulator":
+        """The same, with a program of its own for ε = 0 in the families that have a divergence.
+        At any other ε their closest alternative takes a search."""
+        family = self.source.model.family if isinstance(self.source, Problem) else None
+        is_ours = type(self.algorithm) in (Dueling, Oracle, Adviser)  # a user's expects an array
+        if not is_ours or family not in DIVERGENCES or not is_known_zero(self.algorithm.epsilon):
+            return self
+        return self._replace(algorithm=self.algorithm.replace(epsilon=Fixed(0)))
+
     def case(self, key: Array) -> Case:
         return Case(key, self.source.draw(jax.random.fold_in(key, _PROBLEM)))
 
@@ -101,7 +117,27 @@ class Simulator(NamedTuple):
         task, zero = self.problem(case).task, jnp.int32(0)
         state = self.algorithm.init(task, jax.random.fold_in(case.key, _INIT))
         state = jax.tree.map(jnp.asarray, state)
-        return Run(state, zero, zero, jnp.zeros(task.model.arms, jnp.int32), zero, zero)
+        run = Run(state, zero, zero, jnp.zeros(task.model.arms, jnp.int32), zero, zero)
+        for number in range(_OPENING_ROUNDS):
+            run = self._opened(case, run, number)
+        return run
+
+    def _opened(self, case: Case, run: Run, number: int) -> Run:
+        """After a round of first pulls, if the algorithm makes those at once."""
+        problem = self.problem(case)
+        task, request = problem.task, self.algorithm.opening(problem.task, run.state)
+        if request is None:
+            return run
+        request = request.within(self.max_pulls - run.pulls)
+        key = fold_in(fold_in(case.key, _OPENING), number)
+        noise = jax.tree.map(lambda block: block[0], problem.noise(key, 1, len(request.arms), 1))
+        rewards, _ = problem.pull(request.arms, request.counts, noise, 1)
+        more = {"squares": jnp.zeros_like(rewards)} if self.algorithm.reads_squares(task) else {}
+        return run._replace(
+            state=self.algorithm.tell(task, run.state, request, rewards, **more),
+            pulls=run.pulls + request.counts.sum(dtype=jnp.int32),
+            arm_pulls=run.arm_pulls + request.counts,
+        )
 
     def turn_page(self, case: Case, run: Run) -> Run:
         return self.watch_page(case, run, lambda run: None)[0]
@@ -170,7 +206,8 @@ class Simulator(NamedTuple):
                 f"not {jnp.shape(request.arms)} and {jnp.shape(request.counts)}"
             )
         state = tree_where(running, state, run.state)
-        going = running & ~request.stop
+        is_excessive = running & ~request.stop & (request.counts > most).any()
+        going = running & ~request.stop & ~is_excessive
         wanted = (request.counts > 0) & going
         left = jnp.where(going, self.max_pulls - run.pulls, 0)
         request = request.within(left)
@@ -179,11 +216,11 @@ class Simulator(NamedTuple):
             told = tree_where((request.counts > 0).any(), told, state)
 
         # A NaN score selects an arm that does not exist.
-        sound = (request.arms >= 0) & (request.arms < arms) & (request.counts <= most)
+        sound = (request.arms >= 0) & (request.arms < arms)
         sound &= jnp.isfinite(rewards.reshape(slots, -1)).all(axis=1)
         status = jnp.where(running & request.stop, Status.STOPPED.value, run.status)
         status = jnp.where(wanted.any() & (left == 0), Status.CUT_OFF.value, status)
-        status = jnp.where((wanted & ~sound).any(), Status.FAILED.value, status)
+        status = jnp.where((wanted & ~sound).any() | is_excessive, Status.FAILED.value, status)
         return run._replace(
             state=told,
             status=status,
@@ -208,9 +245,9 @@ def answer_request(
     problem: Problem, algorithm: Any, state: Any, request: Request, randomness: Any
 ) -> tuple[Any, Array]:
     """Makes the request's pulls. Returns the state once it is told of them, and their sums."""
-    pulls = request.arms, request.counts, randomness, algorithm.request_size(problem.task)[1]
-    rewards = problem.pull(*pulls)
-    more = {"squares": problem.squares(*pulls)} if algorithm.reads_squares(problem.task) else {}
+    most, reads = algorithm.request_size(problem.task)[1], algorithm.reads_squares(problem.task)
+    rewards, squares = problem.pull(request.arms, request.counts, randomness, most, reads)
+    more = {"squares": squares} if reads else {}
     return algorithm.tell(problem.task, state, request, rewards, **more), rewards
 
 
@@ -225,6 +262,8 @@ def _checked_figures(figures: Any) -> dict[str, Array]:
 
 def _tally(request: Request, arms: int) -> Array:
     """The request's pulls (N,) of each arm."""
+    if request.is_for_every_arm and len(request.arms) == arms:
+        return request.counts
     if len(request.arms) <= 2:  # a mask fuses with the rest of the tick, and a scatter does not
         slots = zip(request.arms, request.counts, strict=True)
         return functools.reduce(jnp.add, (jnp.where(one_hot(a, arms), n, 0) for a, n in slots))
@@ -255,7 +294,7 @@ def run_one(
     simulator = make_simulator(problem, algorithm, max_pulls)
     if isinstance(problem, Problem) and not checks.is_traced(problem, simulator.algorithm):
         simulator.algorithm.check(problem.task)
-    return _run_one(simulator, as_threefry(key))
+    return _run_one(simulator.specialised(), as_threefry(key))
 
 
 @jax.jit

@@ -15,8 +15,9 @@ from bre_jax.machine import host_memory
 
 RUNS_PER_LANE = 4  # held on a device, of which one is at work
 
-_CPU_CACHE_BYTES = 2**20  # for one core's lanes
-_CPU_LANES = 184  # no power of two: arrays that far apart evict each other from the cache
+# The MiB that so many of one core's lanes may take. Few lanes spend their time on starting kernels,
+# which is worse than a slower cache, and a single one cannot use the tuned kernels at all.
+_CPU_LANES = {184: 1, 72: 2, 8: 4, 2: 64}  # arrays a power of two apart evict each other
 _ACCELERATOR_LANES = 2**17
 _ACCELERATOR_SHARE = 1 / 4  # of its memory, which leaves room for what the estimate misses
 
@@ -36,9 +37,8 @@ def lanes_per_device(batch: Batch, devices: Sequence[Any], wanted: int | None) -
     lane = working + 2 * RUNS_PER_LANE * nbytes(row)
     room = device_memory(devices)
     if wanted is None and devices[0].platform == "cpu":
-        fitting = min(_CPU_CACHE_BYTES // working // 8 * 8, _CPU_LANES)
-        # Too few lanes spend their time on starting kernels, which is worse than a slower cache.
-        wanted = max(fitting, min(8, 4 * _CPU_CACHE_BYTES // working), 1)
+        fitting = max(min(lanes, (mib << 20) // working) for lanes, mib in _CPU_LANES.items())
+        wanted = max(fitting if fitting < 8 else fitting // 8 * 8, 1)
     elif wanted is None:
         wanted = max(1, min(int(_ACCELERATOR_SHARE * room / lane), _ACCELERATOR_LANES))
         if devices[0].platform == "gpu":  # a tick reads one copy of the state and writes another

@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bre_jax.algorithms import misfit
 from bre_jax.fits import regression
@@ -27,6 +26,8 @@ def linear(features: np.ndarray, counts: Any, means: Any, squares: Any, k: int =
 
 def logistic(features: np.ndarray, rates: np.ndarray, trials: np.ndarray, k: int = 1) -> str:
     """The same for rates."""
+    from scipy import special  # here, since importing it takes a while
+
     if not 0 < rates @ trials < trials.sum() or regression.separated(features, rates).any():
         return ""
     found = regression.logistic(features, rates * trials, trials)

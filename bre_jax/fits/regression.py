@@ -1,11 +1,11 @@
-"""Least-squares and logistic fits. The design's columns may be dependent."""
+"""Least-squares and logistic fits. The design's columns may be dependent.
+
+SciPy is imported only where it is used, since that takes a while.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import null_space
-from scipy.optimize import LinearConstraint, milp
-from scipy.special import expit, log_expit, logit, xlogy
 
 from bre_jax.errors import InputError
 
@@ -30,17 +30,46 @@ def least_squares(design: np.ndarray, rewards: np.ndarray) -> tuple[Fit, float |
     return Fit(theta, int(rank), 1 - residual / total), np.sqrt(residual / (len(rewards) - rank))
 
 
-def logistic(design: np.ndarray, successes: np.ndarray, trials: np.ndarray) -> Fit:
-    """The maximum of the likelihood, by Newton's method. No arm may be `separated`."""
+def least_squares_of_arms(
+    features: np.ndarray, counts: np.ndarray, means: np.ndarray, squares: np.ndarray
+) -> tuple[Fit, float | None]:
+    """The same from each arm's count, mean, and sum of squares about that."""
+    scale, roots, rows = _scale(features), np.sqrt(counts), counts.sum()
+    cut = np.finfo(float).eps * max(rows, features.shape[1])  # as for the rows, for the same rank
+    theta, _, rank, _ = np.linalg.lstsq(roots[:, None] * features / scale, roots * means, cut)
+    theta /= scale
+    residual = squares.sum() + counts @ (means - features @ theta) ** 2
+    if rows <= rank or residual <= 1e-24 * (squares.sum() + counts @ means**2):
+        return Fit(theta, int(rank), 1.0), None
+    total = squares.sum() + counts @ (means - counts @ means / rows) ** 2
+    return Fit(theta, int(rank), 1 - residual / total), np.sqrt(residual / (rows - rank))
+
+
+def saturated(successes: np.ndarray, trials: np.ndarray) -> float:
+    """The log-likelihood if every row has a rate of its own."""
+    from scipy.special import xlogy
+
     failures, some = trials - successes, np.maximum(trials, 1)
-    saturated = np.sum(xlogy(successes, successes / some) + xlogy(failures, failures / some))
+    return np.sum(xlogy(successes, successes / some) + xlogy(failures, failures / some))
+
+
+def logistic(
+    design: np.ndarray, successes: np.ndarray, trials: np.ndarray, best: float | None = None
+) -> Fit:
+    """The maximum of the likelihood, by Newton's method. No arm may be `separated`.
+
+    If these are sums over rows, the rows' `saturated` as `best` makes the deviance theirs.
+    """
+    from scipy.special import expit, log_expit, logit
+
+    failures, best = trials - successes, saturated(successes, trials) if best is None else best
 
     def deviance(logits: np.ndarray) -> float:
-        return 2 * (saturated - successes @ log_expit(logits) - failures @ log_expit(-logits))
+        return 2 * (best - successes @ log_expit(logits) - failures @ log_expit(-logits))
 
     basis, to_theta = orthonormal(design)
     logits = np.full(len(design), logit(successes.sum() / trials.sum()))
-    null, round_off = deviance(logits), 1e-12 * (deviance(logits) - saturated + 1)
+    null, round_off = deviance(logits), 1e-12 * (deviance(logits) - best + 1)
     logits = basis @ (basis.T @ logits)  # which changes nothing if there is an intercept
     for _ in range(_NEWTON_STEPS):
         up, down = expit(logits), expit(-logits)
@@ -63,6 +92,9 @@ def separated(features: np.ndarray, rates: np.ndarray) -> np.ndarray:
     That takes a direction that leaves every arm with both outcomes as it is, and moves the others
     only towards their own rate of 0 or 1. Finding one is a linear program.
     """
+    from scipy.linalg import null_space
+    from scipy.optimize import LinearConstraint, milp
+
     basis, _ = orthonormal(features)
     pure = (rates == 0) | (rates == 1)
     free = null_space(np.linalg.qr(basis[~pure], mode="r"), rcond=1e-9)

@@ -64,6 +64,8 @@ def blaming(spec: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{spec}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{spec}: out of memory; allow more, or use less data") from None
     except OSError as error:
         other = (
             f" ({error.filename})" if error.filename and Path(error.filename) != Path(spec) else ""

@@ -2,26 +2,35 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bre_jax import checks
 from bre_jax.algorithms.adviser import MAX_ARMS
+from bre_jax.arrays import members, sums
 from bre_jax.errors import InputError
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
+from bre_jax.io.numbers import Numbers
 from bre_jax.io.options import TABLE
+from bre_jax.io.reading import read_table
 from bre_jax.io.table_options import TableOptions, blaming_group, matches, table_groups
-from bre_jax.io.tables import Table, labels, read_table, refuse
+from bre_jax.io.tables import Table, labels
 from bre_jax.live.experiment import Experiment
 from bre_jax.problems.problem import About
 from bre_jax.problems.spreads import is_binary, is_each
 
 _GOAL = ("k", "delta", "epsilon", "seed")
+
+
+class _Outcomes(NamedTuple):
+    told: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # some rows' rewards and `times`
+    is_seen: np.ndarray  # whether a row has any reward
+    pending: Numbers  # each row's pulls under way
+    is_binary: bool = False  # of a column of rewards
 
 
 def load_experiment(table: str | Path, candidates: str | Path | None = None, **options: Any) -> Any:
@@ -62,86 +71,109 @@ def _candidates(name: str | Path, options: TableOptions) -> Table:
     if not columns:
         raise InputError("--candidates needs --arm or --features, to say what they are")
     with blaming(str(name)):
-        table = read_table(_table_path(name), columns)
+        table = read_table(_table_path(name), columns, options.columns)
         for column in columns:
             table.text(column)
         for column, value in options.where.items():
-            table = table.rows(matches(table, column, value)) if table.has(column) else table
-    return Table(table.cells.rename(index=lambda row: f"{row} of {name}"), table.commas_likely)
+            table = table.where(matches(table, column, value)) if table.has(column) else table
+    return table.with_lines(lambda row: f"{table.line(row)} of {name}")
 
 
-def _of_group(table: Table, column: str | None, group: str, groups: Iterable[str]) -> Table:
+def _of_group(table: Table, column: str | None, group: str, groups: Collection[str]) -> Table:
     if column is None or not table.has(column):
         return table
     own = labels(column, table)
-    if strangers := [label for label in own.unique() if label not in groups]:
+    names = own.names()
+    if strangers := [label for label in names if label not in groups]:
         raise InputError(f"the candidates' group {strangers[0]!r} has no observations")
-    return table.rows(own == group)
+    return table.where(np.array([label == group for label in names], bool)[own.of_rows])
 
 
 def _experiment(
     table: Table, more: list[Table], options: TableOptions, goal: dict[str, Any], about: About
 ) -> Experiment:
     arms = arms_of([table, *more], options.arm, options.features)
-    rows, (rewards, counts, pending) = arms.of_rows[: len(table.cells)], _outcomes(table, options)
+    rows, outcomes = arms.of_rows[: len(table)], _outcomes(table, options)
     features, notes = None if options.truth == "measured" else arms.features, list(arms.notes)
     family = "gaussian" if options.trials is None else "bernoulli"
     is_open = options.reward is not None and options.noise is None and options.range is None
-    if is_open and is_binary(rewards[counts > 0]):
+    if is_open and outcomes.is_binary:
         family = "bernoulli"
         notes.append("every reward is 0 or 1, so they count as failures and successes")
-    names = arms.names or [str(arm) for arm in range(arms.of_rows.max(initial=-1) + 1)]
+    names = arms.names or [str(arm) for arm in range(arms.size)]
     if len(names) < 2:
         raise InputError(
             f"a choice takes two arms, but the rows kept have {len(names)}; see --candidates"
         )
     rewarding = {name: getattr(options, name) for name in ("noise", "range", "minimize")}
     experiment = Experiment(names, family, features=features, **rewarding, **goal)
-    _warn_of_footnotes(table, arms, counts)
-    for arm, places in pd.Series(rows).groupby(rows).indices.items():
-        experiment.tell(names[arm], rewards[places].ravel(), counts[places].ravel())
-        experiment.begin(names[arm], pending[places].sum())
+    _warn_of_footnotes(table, arms, outcomes.is_seen)
+    done, pending = 0.0, sums(rows, arms.size, outcomes.pending.__getitem__)
+    for name, places, begun in zip(names, members(rows, arms.size), pending, strict=True):
+        if len(places):
+            rewards, times = outcomes.told(places)
+            experiment.tell(name, rewards, times)
+            experiment.begin(name, begun)
+            done += times.sum()
+            del rewards, times  # before the next arm's are made
 
-    seen = f"{len(names):,} arms, {counts.sum():,.0f} pulls done, {pending.sum():,.0f} under way"
+    seen = f"{len(names):,} arms, {done:,.0f} pulls done, {pending.sum():,.0f} under way"
     experiment.about = about._replace(notes=(seen, *notes))
     return experiment
 
 
-def _warn_of_footnotes(table: Table, arms: Arms, counts: np.ndarray) -> None:
+def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray) -> None:
     """A note under the table looks just like a new arm's first pull, still under way."""
-    if not counts.any():
+    if not is_seen.any() or is_seen[-1]:
         return
-    is_only_row = np.bincount(arms.of_rows)[arms.of_rows] == 1
-    for place in range(np.flatnonzero(counts.any(axis=1))[-1] + 1, len(counts)):
-        text, *others = filter(None, table.cells.iloc[place])
-        is_number = re.fullmatch(r"[-+]?[\d., ]+", text)
-        if is_only_row[place] and not (others or is_number):
+    after = len(table) - int(is_seen[::-1].argmax())
+    is_only_row = sums(arms.of_rows, arms.size, lambda _: 1.0) == 1
+    rows = after + np.flatnonzero(is_only_row[arms.of_rows[after : len(table)]])
+    for row, text in zip(rows.tolist(), table.alone.cells(rows), strict=True):
+        if not re.fullmatch(r"([-+]?[\d., ]+)?", text):
             warnings.warn(
-                f"row {table.cells.index[place]} holds only {text!r:.60}, which counts as a new "
+                f"row {table.line(row)} holds only {text!r:.60}, which counts as a new "
                 "arm with a pull under way; if it is a note, remove it",
                 stacklevel=1,
             )
 
 
-def _outcomes(table: Table, options: TableOptions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each row: its rewards (rows, R), how often each was seen, and the pulls under way."""
+def _outcomes(table: Table, options: TableOptions) -> _Outcomes:
     columns = list(options.levels) or options.outcomes[:1]
-    is_done = pd.concat([table.text(name) != "" for name in columns], axis=1).any(axis=1)
-    done, pending = table.rows(is_done), 1.0 * ~is_done
+    is_done = np.zeros(len(table), bool)
+    for name in columns:
+        is_done |= ~table.text(name).is_empty()
+    done, pending = table.where(is_done), Numbers(np.array([1.0, 0]), is_done.view(np.uint8))
     if options.reward is not None:
-        text = done.text(options.reward)
-        refuse(
-            text, done.parse(options.reward).isna(), "is no number; a pull under way is left empty"
-        )
-        rewards = options.rewards(done).reindex(is_done.index, fill_value=0)
-        return rewards.to_numpy()[:, None], 1.0 * is_done.to_numpy()[:, None], pending.to_numpy()
+        parsed, reason = done.parse(options.reward), "is no number; a pull under way is left empty"
+        done.text(options.reward).refuse(np.isnan(parsed.values)[parsed.codes], reason)
+        # A pull under way is told as a reward seen no times, which must still keep to the range.
+        unseen = np.clip(0.0, *options.range or (0, 0))
+        rewards = options.rewards(done, parsed).spread(is_done, unseen)
+
+        def told_rewards(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return rewards[rows], is_done[rows].astype(float)
+
+        return _Outcomes(told_rewards, is_done, pending, is_binary(parsed.values))
     if options.trials is None:
         worth, seen = options.worth, [done.counts(level) for level in options.levels]
     else:
-        successes, trials = done.successes(*options.outcomes)
-        worth, seen = np.array([1.0, 0]), [successes, trials - successes]
-        pending.update(
-            table.rows(~is_done & (table.text(options.trials) != "")).counts(options.trials)
-        )
-    counts = pd.concat(seen, axis=1).reindex(is_done.index, fill_value=0).to_numpy(float)
-    return np.broadcast_to(worth, counts.shape), counts, pending.to_numpy()
+        worth, seen = np.array([1.0, 0]), list(done.successes(*options.outcomes))
+        is_begun = ~is_done & ~table.text(options.trials).is_empty()
+        if is_begun.any():
+            begun = table.where(is_begun).counts(options.trials).spread(is_begun[~is_done], 1)
+            pending = begun.spread(~is_done, 0)
+    seen = [column.spread(is_done, 0) for column in seen]
+
+    def counts(rows: np.ndarray | slice) -> np.ndarray:
+        times = np.empty((len(is_done[rows]), len(seen)))
+        for place, column in enumerate(seen):
+            times[:, place] = column[rows]
+        if options.trials is not None:  # the failures
+            times[:, 1] -= times[:, 0]
+        return times
+
+    def told(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.tile(worth, len(rows)), counts(rows).ravel()
+
+    return _Outcomes(told, table.mark(lambda rows: counts(rows).any(axis=1)), pending)

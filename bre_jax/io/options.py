@@ -32,7 +32,11 @@ GOAL: Options = {
     "delta": {"type": float, "help": "the error rate to stay under (0.05)"},
     "epsilon": {"type": float, "help": "an answer this close to the best is correct (0)"},
     "budget": {"type": parse_value, "metavar": "N", "help": "make exactly N pulls instead"},
-    "batch": {"type": parse_value, "metavar": "N", "help": "pulls between updates (1)"},
+    "batch": {
+        "type": parse_value,
+        "metavar": "N|P%",
+        "help": "pulls between updates, or a share of the pulls so far, such as 1%% (1)",
+    },
     "threshold": {"choices": ["proven", "heuristic"], "help": "of a frequentist rule (proven)"},
 }
 TARGET: Options = {"k": {"type": parse_value, "help": "find the best K arms"}}

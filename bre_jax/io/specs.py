@@ -1,5 +1,6 @@
 """Problems and algorithms from text such as `synthetic1:n=5` or `my_rules.py:greedy:power=2`."""
 
+import dataclasses
 import functools
 import inspect
 import re
@@ -49,6 +50,7 @@ def load_algorithm(spec: str, **settings: Any) -> Algorithm:
         for key in later:
             checks.choice("option", key, vars(found))
         found = found.replace(**later | {"name": spec})
+        _check_batch(found)
         return found if strictness is None else found.with_strictness(strictness)
 
 
@@ -108,6 +110,16 @@ def file_suffix(spec: str) -> str:
     """What kind of file a problem's spec names."""
     own = _OWN.fullmatch(spec)  # whose last option may be the name of a file
     return "" if own and own["options"] else Path(spec).suffix.lower()
+
+
+def _check_batch(algorithm: Algorithm) -> None:
+    """A user's own class is given the text as it is, and would fail on it far from the cause."""
+    kinds = {field.name: field.type for field in dataclasses.fields(algorithm)}
+    if kinds.get("batch") in (int, "int") and isinstance(batch := vars(algorithm)["batch"], str):
+        raise InputError(
+            f"the batch of {type(algorithm).__name__} is declared as an int, so it must be a "
+            f"number of pulls, not {batch!r:.60}"
+        )
 
 
 def _finish(source: Source, name: str, k: int | None, ends: Any = None) -> Source:

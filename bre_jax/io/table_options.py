@@ -2,23 +2,29 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from bre_jax import checks
+from bre_jax.arrays import members
 from bre_jax.errors import InputError
+from bre_jax.io.columns import clean, fold
 from bre_jax.io.files import blaming
+from bre_jax.io.numbers import PLAIN, Numbers
 from bre_jax.io.options import TABLE
 from bre_jax.io.ranges import Range, parse_range, spell_range
-from bre_jax.io.tables import Table, clean, fold, is_numeric, labels, read_table, refuse
+from bre_jax.io.reading import read_table
+from bre_jax.io.tables import Table, is_numeric, labels
 from bre_jax.problems.spreads import is_each
 
 Names = str | Sequence[str]
 Pairs = str | Sequence[str] | Mapping[str, Any]
+
+_MOST_HINTS = 10_000  # the values among which the nearest to a wrong one is sought
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,11 +116,12 @@ class TableOptions:
             raise InputError(f"level {name!r} is worth {value}, which {self._outside}")
         return worth
 
-    def rewards(self, table: Table) -> pd.Series:
+    def rewards(self, table: Table, parsed: Numbers | None = None) -> Numbers:
         """The column `reward`, which must keep to the range."""
-        rewards = table.numbers(*self.outcomes)
+        (name,) = self.outcomes
+        rewards = table.numbers(name, parsed)
         if self.range is not None:
-            refuse(table.text(*self.outcomes), self._is_outside(rewards), self._outside)
+            table.text(name).refuse(self._is_outside(rewards.values)[rewards.codes], self._outside)
         return rewards
 
     def _is_outside(self, rewards: Any) -> Any:
@@ -131,30 +138,38 @@ def table_groups(path: Path, options: TableOptions, may_be_empty: bool = False) 
     table = read_table(path, options.columns)
     for column in options.columns:
         table.text(column)
-    if table.cells.empty and not (may_be_empty and options.each is None):
+    if not len(table) and not (may_be_empty and options.each is None):
         raise InputError("the table has no rows")
     for column, value in options.where.items():
         keep = matches(table, column, value)
         if len(keep) and not keep.any():
-            raise checks.unknown(f"value of column {column!r},", value, table.text(column).unique())
-        table = table.rows(keep)
+            text = table.text(column)
+            values = text.cells(text.factorize()[1][:_MOST_HINTS])
+            raise checks.unknown(f"value of column {column!r},", value, values)
+        table = table.where(keep)
     if options.each is None:
         return {", ".join(options.where.values()): table}
-    groups = labels(options.each, table)
-    return {group: table.rows(groups == group) for group in groups.unique()}
+    return groups_of(table, options.each)
+
+
+def groups_of(table: Table, column: str) -> dict[str, Table]:
+    groups = labels(column, table)
+    rows = members(groups.of_rows, len(groups.first))
+    return dict(zip(groups.names(), map(table.rows, rows), strict=True))
 
 
 def blaming_group(group: str, options: TableOptions) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if options.each is None else blaming(f"group {group!r}")
 
 
-def matches(table: Table, column: str, value: str) -> pd.Series:
+def matches(table: Table, column: str, value: str) -> np.ndarray:
     text = table.text(column)
-    keep = text == clean(value)
+    keep = text.of_words(clean(value).__eq__)
     # 0.70 and 0.7 are one measurement, but 007 and 7 may be two names.
-    if is_numeric(column, table) and not (keep.any() and text.str.fullmatch(r"\w*").all()):
-        keep |= table.parse(column) == pd.to_numeric(value, errors="coerce")
-    return keep
+    is_measured = is_numeric(column, table) and PLAIN.fullmatch(value.strip())
+    if is_measured and not (keep.any() and text.of_words(re.compile(r"\w*").fullmatch).all()):
+        keep |= table.parse(column).values == float(value)
+    return keep[text.codes]
 
 
 def parse_names(names: Names) -> list[str]:

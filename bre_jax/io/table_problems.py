@@ -3,19 +3,23 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from bre_jax.arrays import members, slices, sums
 from bre_jax.errors import InputError
 from bre_jax.fits import misfit, regression
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.noise_notes import noise_note, spread_notes
+from bre_jax.io.numbers import Numbers
 from bre_jax.io.table_options import TableOptions, blaming_group, table_groups
-from bre_jax.io.tables import Table, refuse
+from bre_jax.io.tables import Table
 from bre_jax.problems.constructors import bernoulli_problem, linear_problem, resampled_problem
 from bre_jax.problems.problem import Problem
 from bre_jax.problems.spreads import is_binary
 
 Built = tuple[Problem, str, str]  # with a note on it, and any flaw of its fit
+
+# A fit to the rows themselves takes at most so many times the file's size, or else so many bytes.
+_FIT_SIZES, _FIT_BYTES = 6, 2**26
 
 
 def table_problems(path: Path, options: TableOptions, k: int = 1) -> list[Problem]:
@@ -37,7 +41,7 @@ def _problem(table: Table, options: TableOptions, group: str, k: int) -> Problem
     arms = arms_of([table], options.arm, options.features)
     problem, note, flaw = build(table, options, arms, k)
     misfit.warn(group, flaw)
-    notes = [f"{problem.model.arms:,} arms from {len(table.cells):,} rows; {note}", *arms.notes]
+    notes = [f"{problem.model.arms:,} arms from {len(table):,} rows; {note}", *arms.notes]
     notes += spread_notes(problem, options, arms.names)
     if not problem.about.model_holds:
         notes.append("the measured means need not be linear, so no guarantee applies")
@@ -49,9 +53,9 @@ def _from_counts(table: Table, options: TableOptions, arms: Arms, k: int) -> Bui
     successes, trials = table.successes(*options.outcomes)
     successes_text, trials_text = map(table.text, options.outcomes)
     rows, features = arms.of_rows, arms.features
-    tried = trials.groupby(rows)
-    refuse(trials_text, tried.transform("sum") == 0, "leaves an arm with no trials")
-    rates = (successes.groupby(rows).sum() / tried.sum()).to_numpy()
+    won, tried = (sums(rows, arms.size, x.__getitem__) for x in (successes, trials))
+    trials_text.refuse((tried == 0)[rows], "leaves an arm with no trials")
+    rates = won / tried
     wanted = 1 - rates if options.minimize else rates
     if features is None:
         note = f"Bernoulli rates from {rates.min():.4g} to {rates.max():.4g}"
@@ -59,24 +63,27 @@ def _from_counts(table: Table, options: TableOptions, arms: Arms, k: int) -> Bui
     if options.truth == "measured":
         raise InputError("for the measured rates of a table of counts, leave out --features")
 
-    refuse(
-        successes_text,
-        pd.Series(regression.separated(features, rates)[rows], successes.index),
+    successes_text.refuse(
+        regression.separated(features, rates)[rows],
         "is of an arm that the features separate from the rest, so the logistic fit would need a "
         "rate of exactly 0 or 1; use fewer --features, or none, or leave such rows out",
     )
-    fit = regression.logistic(features[rows], successes.to_numpy(), trials.to_numpy())
+    if _has_room(table, 6 * features.shape[1] + 10):
+        fit = regression.logistic(features[rows], successes[:], trials[:])
+    else:
+        best = sum(regression.saturated(successes[x], trials[x]) for x in slices(len(table)))
+        fit = regression.logistic(features, won, tried, best)
     theta = -fit.theta if options.minimize else fit.theta
     note = f"logistic fit of rank {fit.rank} that explains {fit.explained:.1%} of the deviance"
-    flaw = misfit.logistic(features, wanted, tried.sum().to_numpy(), k)
+    flaw = misfit.logistic(features, wanted, tried, k)
     return linear_problem(features, theta, family="logistic"), note, flaw
 
 
 def _from_votes(table: Table, options: TableOptions, arms: Arms, k: int) -> Built:
-    worth, votes = options.worth, pd.concat(map(table.counts, options.levels), axis=1)
-    no_votes = votes.sum(axis=1).groupby(arms.of_rows).transform("sum") == 0
-    refuse(table.text(options.outcomes[0]), no_votes, "belongs to an arm with no votes")
-    counts = votes.groupby(arms.of_rows).sum().to_numpy()
+    worth, votes = options.worth, list(map(table.counts, options.levels))
+    counts = np.stack([sums(arms.of_rows, arms.size, x.__getitem__) for x in votes], axis=1)
+    no_votes = (counts.sum(axis=1) == 0)[arms.of_rows]
+    table.text(options.outcomes[0]).refuse(no_votes, "belongs to an arm with no votes")
     rewards = [-worth if options.minimize else worth] * len(counts)
     problem = resampled_problem(rewards, options.noise, counts=list(counts), range=_ends(options))
     problem = problem.replace(model=problem.model.replace(failure=None))  # as `next` reads votes
@@ -84,31 +91,52 @@ def _from_votes(table: Table, options: TableOptions, arms: Arms, k: int) -> Buil
 
 
 def _from_rewards(table: Table, options: TableOptions, arms: Arms, k: int) -> Built:
-    rewards = options.rewards(table).to_numpy() * (-1 if options.minimize else 1)
-    rows, features = arms.of_rows, arms.features
-    by_arm, flaw = pd.Series(rewards).groupby(rows), ""
+    rewards, features, flaw = options.rewards(table), arms.features, ""
+    if options.minimize:
+        rewards = Numbers(-rewards.values, rewards.codes)
     if features is not None:
-        counts, means = by_arm.size().to_numpy(), by_arm.mean().to_numpy()
-        flaw = misfit.linear(features, counts, means, counts * by_arm.var(ddof=0).to_numpy(), k)
-    if features is not None and options.truth != "measured":
-        return *_fitted(features[rows], rewards, features, options), flaw
+        moments = _moments(rewards, arms)
+        flaw = misfit.linear(features, *moments, k)
+        if options.truth != "measured":
+            if _has_room(table, 3 * features.shape[1] + 3):
+                fitted = regression.least_squares(features[arms.of_rows], rewards[:])
+            else:
+                fitted = regression.least_squares_of_arms(features, *moments)
+            return *_fitted(*fitted, features, options), flaw
 
-    own = [group.to_numpy() for _, group in by_arm]
+    has_failures = is_binary(-rewards.values) if options.minimize else False
+    own = [rewards[rows] for rows in members(arms.of_rows, arms.size)]
+    del rewards  # as large as the problem, if all are distinct
     problem = resampled_problem(own, options.noise, features=features, range=_ends(options))
     model = problem.model.replace(features_only_name=features is not None)
     if options.minimize and not model.noise_is_given:  # 0s and 1s have become 0s and -1s
-        model = model.replace(failure=-1.0 if is_binary(-rewards) else None)
+        model = model.replace(failure=-1.0 if has_failures else None)
     problem = problem.replace(model=model)
     return problem, f"rewards are resampled; {noise_note(problem, options)}", flaw
 
 
+def _moments(rewards: Numbers, arms: Arms) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each arm's count, mean, and sum of squares about that."""
+    rows = arms.of_rows
+    counts = sums(rows, arms.size, lambda _: 1.0)
+    means = sums(rows, arms.size, rewards.__getitem__) / counts
+    # A second pass takes out the round-off, so that equal rewards have no spread at all.
+    means += sums(rows, arms.size, lambda x: rewards[x] - means[rows[x]]) / counts
+    squares = sums(rows, arms.size, lambda x: (rewards[x] - means[rows[x]]) ** 2)
+    return counts.astype(int), means, squares
+
+
+def _has_room(table: Table, floats: int) -> bool:
+    """For so many floats for each row. A fit to the arms' sums differs only in its round-off."""
+    return 8 * floats * len(table) <= max(_FIT_SIZES * table.file_bytes, _FIT_BYTES)
+
+
 def _fitted(
-    design: np.ndarray, rewards: np.ndarray, features: np.ndarray, options: TableOptions
+    fit: regression.Fit, deviation: float | None, features: np.ndarray, options: TableOptions
 ) -> tuple[Problem, str]:
     """The least-squares fit as the truth, with the residual deviation as its noise."""
     ends = _ends(options)
     noise = options.noise if ends is None else np.ptp(ends) / 2
-    fit, deviation = regression.least_squares(design, rewards)
     if deviation is None and noise is None:
         raise InputError("the fit is exact, so the noise cannot be estimated: give --noise")
     simulated = noise if deviation is None else deviation

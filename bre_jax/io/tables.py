@@ -1,219 +1,140 @@
-"""Tables as people save them, read as text and turned into numbers only where asked."""
+"""A table's columns, kept as text and turned into numbers only where asked."""
 
-import csv
 import dataclasses
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from bre_jax import checks
+from bre_jax.arrays import index_type, slices
 from bre_jax.errors import InputError
+from bre_jax.io.columns import Column, Line, fold, joined
+from bre_jax.io.numbers import Numbers, parse
+from bre_jax.problems.model import MAX_ARMS
 
-MAX_BYTES = 2**28
-
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50  # lines from the top
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_BOOLEANS = {"true": "1", "false": "0"}
-_TOTAL, _SUMMARY = r"(?:grand )?totals?:?", r"(?:sum|average|mean|overall):?"
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")
-_PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+(?:[{decimal}]\d*)?"
-_SPACES = " '’"
+_TRAILING_ZEROS = re.compile(r"^(-?\d+)(?:[.,]0*|([.,]\d*?)0*)$")
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Cells as stripped text. The index is each row's line in the file."""
+    """The rows that are not empty, in the columns that were asked for."""
 
-    cells: pd.DataFrame
-    commas_likely: bool = False  # whether the file looks as if it had decimal commas
+    header: list[str]  # of all columns
+    columns: list[Column]
+    alone: Column  # a row's cell, from any column, if it has only one
+    commas_likely: bool  # whether the file looks as if it had decimal commas
+    file_bytes: int
 
-    def text(self, name: str) -> pd.Series:
+    def __len__(self) -> int:
+        return len(self.alone)
+
+    def line(self, row: int) -> str:
+        return self.alone.line(row)
+
+    def text(self, name: str) -> Column:
         """A column, whatever the letter case and spacing of its header."""
-        headers = list(self.cells.columns)
-        found = [i for i, header in enumerate(headers) if header == name.strip()]
-        found = found or [i for i, header in enumerate(headers) if fold(header) == fold(name)]
+        found = [column for column in self.columns if column.name == name.strip()]
+        found = found or [column for column in self.columns if fold(column.name) == fold(name)]
         if not found:
-            raise checks.unknown("column", name, list(filter(None, headers)))
+            raise checks.unknown("column", name, list(filter(None, self.header)))
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are called {name!r}; rename all but one")
-        return self.cells.iloc[:, found[0]]
+        return found[0]
 
-    def numbers(self, name: str) -> pd.Series:
+    def parse(self, name: str, whole: bool = False) -> Numbers:
+        """A column in the decimal convention that fits it; NaN where a cell is no number."""
+        return parse(self.text(name), whole, self.commas_likely)
+
+    def numbers(self, name: str, parsed: Numbers | None = None) -> Numbers:
         """A column of finite numbers."""
-        text, values = self.text(name), self.parse(name)
-        refuse(text, text == "", "is empty")
-        refuse(text, ~np.isfinite(values), "is not a finite number")
-        return values
+        text, numbers = self.text(name), parsed or self.parse(name)
+        text.refuse(text.is_empty(), "is empty")
+        text.refuse(~np.isfinite(numbers.values)[text.codes], "is not a finite number")
+        return numbers
 
-    def counts(self, name: str) -> pd.Series:
-        values = self.parse(name, whole=True)
-        refuse(self.text(name), ~(values >= 0), "is not a count")
-        return values
+    def counts(self, name: str) -> Numbers:
+        numbers = self.parse(name, whole=True)
+        self.text(name).refuse(~(numbers.values >= 0)[numbers.codes], "is not a count")
+        return numbers
 
-    def successes(self, name: str, trials: str) -> tuple[pd.Series, pd.Series]:
+    def successes(self, name: str, trials: str) -> tuple[Numbers, Numbers]:
         """Two columns of counts, of which the first is a part of the second."""
         part, whole = self.counts(name), self.counts(trials)
-        refuse(self.text(name), part > whole, "is more than the trials")
-        if len(part) > 2 and all(2 * x.iloc[-1] == x.sum() > 0 for x in (part, whole)):
-            message = f"row {part.index[-1]} is the sum of those above; if it is a total, remove it"
+        is_more = self.mark(lambda rows: part[rows] > whole[rows])
+        self.text(name).refuse(is_more, "is more than the trials")
+        if len(self) > 2 and all(2 * x[-1] == x.sum() > 0 for x in (part, whole)):
+            last = self.line(len(self) - 1)
+            message = f"row {last} is the sum of those above; if it is a total, remove it"
             warnings.warn(message, stacklevel=1)
         return part, whole
 
     def has(self, name: str) -> bool:
-        return fold(name) in map(fold, self.cells.columns)
+        return fold(name) in map(fold, self.header)
 
-    def rows(self, keep: pd.Series) -> "Table":
-        return dataclasses.replace(self, cells=self.cells[keep])
+    def mark(self, test: Callable[[slice], Any]) -> np.ndarray:
+        """A test of every row, made on a few at a time."""
+        marks = np.empty(len(self), bool)
+        for rows in slices(len(self)):
+            marks[rows] = test(rows)
+        return marks
 
-    def parse(self, name: str, whole: bool = False) -> pd.Series:
-        """A column in the decimal convention that fits it; NaN where a cell is no number."""
-        text = self.text(name)
-        if all(cell.isascii() and cell.isdigit() for cell in text):  # as counts are, and quicker
-            return text.astype(float)
-        text = text.str.replace("\u2212", "-")
-        text = text.str.lower().map(lambda cell: _BOOLEANS.get(cell, cell))
-        point, comma = _read_numbers(text, ".", ","), _read_numbers(text, ",", ".")
-        if whole:
-            point, comma = point.where(point % 1 == 0), comma.where(comma % 1 == 0)
-        if point.count() != comma.count():
-            return point if point.count() > comma.count() else comma
-        differ = point.notna() & comma.notna() & (point != comma)
-        if not (self.commas_likely or whole):  # then 1.234 is a decimal, but 1,234 could be either
-            differ &= text.str.contains(",")
-        refuse(text, differ, "could be a decimal or thousands; write it without the separator, "
-               "or with more or fewer decimals")  # fmt: skip
-        return point
+    def where(self, keep: np.ndarray) -> "Table":
+        return self if keep.all() else self.rows(np.flatnonzero(keep).astype(index_type(len(self))))
 
+    def rows(self, rows: np.ndarray) -> "Table":
+        earlier = self.alone.line  # and not the whole table, which may then be freed
 
-def read_table(path: Path, wanted: Sequence[str]) -> Table:
-    """The table in a file. Its header is the first line that has the most `wanted` columns."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
-    table = _read_parquet(path) if path.suffix.lower() == ".parquet" else _read_text(path, wanted)
-    table = table.rows((table.cells != "").any(axis=1))
-    _refuse_totals(table.cells, wanted)
-    return table
+        def line(row: int) -> str:
+            return earlier(int(rows[row]))
+
+        return self._changed(lambda column: column.rows(rows, line))
+
+    def with_lines(self, line: Line) -> "Table":
+        return self._changed(lambda column: dataclasses.replace(column, line=line))
+
+    def _changed(self, change: Callable[[Column], Column]) -> "Table":
+        columns = list(map(change, self.columns))
+        return dataclasses.replace(self, columns=columns, alone=change(self.alone))
 
 
-def _refuse_totals(cells: pd.DataFrame, wanted: Sequence[str]) -> None:
-    """A word such as "average" may be a name or a remark, so it counts only where totals stand."""
-    full = cells.index[(cells != "").sum(axis=1) > 1]
-    at_an_end = ~cells.index.isin(full[1:-1])
-    for place, (name, column) in enumerate(cells.items()):
-        words = column.drop_duplicates(keep=False)
-        is_total = words.str.fullmatch(_TOTAL, case=False)
-        if place == 0 or fold(name) in map(fold, wanted):
-            is_end = words.index.isin(cells.index[at_an_end])
-            is_total |= words.str.fullmatch(_SUMMARY, case=False) & is_end
-        refuse(words, is_total, "looks like a total; remove the row or rename it")
+class Labels(NamedTuple):
+    """A column of names, which are numbered in order of first appearance."""
+
+    text: Column
+    of_rows: np.ndarray
+    first: np.ndarray  # each name's first row
+
+    def names(self) -> list[str]:
+        return self.text.cells(self.first)
 
 
-def labels(name: str, *tables: Table) -> pd.Series:
-    """A column of names over the tables' rows in turn. Look-alikes get a warning."""
-    text = pd.concat([table.text(name) for table in tables])
-    refuse(text, text == "", "is empty")
-    names = text.drop_duplicates()
-    loose = names.str.normalize("NFKC").str.casefold().str.rstrip(".\0")
-    loose = loose.str.replace(r"^(-?\d+)(?:[.,]0*|([.,]\d*?)0*)$", r"\1\2", regex=True)
-    if loose.duplicated().any():
-        first, second, *_ = names[loose == loose[loose.duplicated()].iloc[0]]
-        message = f"column {name!r} has both {first!r} and {second!r}; they count as different"
-        warnings.warn(message, stacklevel=1)
-    return text
+def labels(name: str, *tables: Table) -> Labels:
+    """Over the tables' rows in turn. Look-alikes get a warning."""
+    text = joined([table.text(name) for table in tables])
+    text.refuse(text.is_empty(), "is empty")
+    found = Labels(text, *text.factorize())
+    earlier: dict[str, str] = {}
+    for label in text.cells(found.first[:MAX_ARMS]):
+        loose = unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
+        twin = earlier.setdefault(_TRAILING_ZEROS.sub(r"\1\2", loose), label)
+        if twin != label:
+            message = f"column {name!r} has both {twin!r} and {label!r}; they count as different"
+            warnings.warn(message, stacklevel=1)
+            break
+    return found
 
 
 def is_numeric(name: str, *tables: Table) -> bool:
     """Whether most of a column's distinct values are numbers, so that the rest are slips."""
-    text, values = (
-        pd.concat([read(x, name) for x in tables]) for read in (Table.text, Table.parse)
-    )
-    distinct = ~text.duplicated() & ~text.str.lower().isin(_BLANKS)
-    return bool(values[distinct].notna().mean() > 0.5)
-
-
-def clean(cell: str) -> str:
-    """Text with one spelling for what looks the same: accents, and spaces of every kind."""
-    return " ".join(unicodedata.normalize("NFC", cell).split())
-
-
-def refuse(column: pd.Series, bad: pd.Series, reason: str) -> None:
-    """Raises an error about the first bad cell, if there is one."""
-    if bad.any():
-        row = bad.idxmax()
-        value = f"{column[row]!r:.60}" if column[row] != "" else "the cell"
-        others = f" (and {bad.sum() - 1:,} more)" if bad.sum() > 1 else ""
-        raise InputError(f"row {row}, column {column.name!r}: {value} {reason}{others}")
-
-
-def _read_parquet(path: Path) -> Table:
-    try:
-        frame = pd.read_parquet(path)
-    except ValueError as error:
-        raise InputError(f"not a Parquet file: {error}") from None
-    frame = frame.reset_index(drop=frame.index.names == [None]).rename(columns=str)
-    cells = frame.astype(str).astype(object).where(frame.notna(), "").map(clean)
-    return Table(cells.set_axis(range(1, len(cells) + 1)))
-
-
-def _read_text(path: Path, wanted: Sequence[str]) -> Table:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = file.readlines()
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as CSV UTF-8") from None
-    top, separator = _find_header(lines, wanted)
-    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
-    rows = {}
-    try:
-        for row in reader:
-            rows[top + reader.line_num] = list(map(clean, row))
-    except csv.Error as error:
-        raise InputError(f"row {top + reader.line_num}: {error}; check the quotes") from None
-
-    header = rows.pop(min(rows))
-    named = max((i + 1 for i, name in enumerate(header) if name), default=0)
-    for line, row in rows.items():
-        has_decimals = separator == "," and "".join(row[named : named + 1]).isdecimal()
-        if any(row[len(header) :]) or has_decimals:
-            raise InputError(
-                f"row {line} has {len(row)} cells, but the header has {named}; "
-                f"a cell that holds {separator!r} needs quotes"
-            )
-        row[:] = (row + [""] * len(header))[: len(header)]
-    commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in rows.values() for cell in row)
-    cells = pd.DataFrame(list(rows.values()), list(rows), header, dtype=object)
-    return Table(cells, commas_likely=commas or separator == ";")
-
-
-def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str]:
-    names = set(map(fold, wanted)) - {""}
-
-    def merit(candidate: tuple[int, str]) -> tuple[int, int]:
-        line = lines[candidate[0]][: csv.field_size_limit()]
-        cells = next(csv.reader([line], delimiter=candidate[1], skipinitialspace=True))
-        matches = len(names & set(map(fold, cells)))
-        return matches, len(cells) * (not matches)
-
-    tops = [i for i, line in enumerate(lines[:_HEADER_WITHIN]) if line.strip()]
-    if not tops:
-        raise InputError("the file is empty")
-    return max(((top, separator) for top in tops for separator in _SEPARATORS), key=merit)
-
-
-def fold(name: str) -> str:
-    return clean(name.replace("_", " ")).casefold()
-
-
-def _read_numbers(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
-    marks = thousands + _SPACES
-    grouped = text.str.fullmatch(_GROUPED.format(marks=marks, decimal=decimal))
-    bare = text.where(~grouped, text.str.replace(f"[{marks}]", "", regex=True))
-    bare = bare.where(~bare.str.contains(thousands, regex=False), "").str.replace(decimal, ".")
-    return bare.where(bare.str.fullmatch(_PLAIN), "nan").astype(float)
+    text = joined([table.text(name) for table in tables])
+    is_number = np.concatenate([~np.isnan(table.parse(name).values) for table in tables])
+    if is_number.all() or not is_number.any():
+        return bool(is_number.any())
+    first = text.distinct_words()[1]
+    first = first[text.of_words(lambda word: word.lower() not in _BLANKS)[first]]
+    return bool(2 * is_number[first].sum() > len(first))

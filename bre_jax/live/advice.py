@@ -13,11 +13,13 @@ from bre_jax.algorithms.adviser import Adviser
 from bre_jax.algorithms.findings import Findings, Reading, is_testable, without_features
 from bre_jax.algorithms.record import Record
 from bre_jax.algorithms.stopping.mixture import assumed
+from bre_jax.compiling import programs
+from bre_jax.compiling.options import QUICKEST
 from bre_jax.fits import misfit
 from bre_jax.live.forecast import pulls_to_stop
 from bre_jax.live.leads import lead_intervals
 from bre_jax.live.wording import format_advice
-from bre_jax.numerics import outermost_jit, precision
+from bre_jax.numerics import precision
 from bre_jax.problems.assumptions import FEATURES, SUB_GAUSSIAN, Label, label
 from bre_jax.problems.families import means_of
 from bre_jax.problems.model import Model
@@ -26,6 +28,8 @@ from bre_jax.simulation.results import clopper_pearson
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+FEW_ARMS = 100  # with so few, the advice takes far longer to compile than to work out
 
 _DRAWS, _MOST_NUMBERS = 40_000, 2 * 10**7
 _REMEDIES = {
@@ -220,9 +224,10 @@ class Advice:
     def _details(self) -> Any:
         """They take far longer than a look, so they wait until they are asked for."""
         structure, *rest = self._setting.given
+        level = QUICKEST if len(self._setting.names) <= FEW_ARMS else None
         with precision("float64"):
             fixed = structure, bool(self._found.uses_model)
-            found = outermost_jit(_details, 0)(fixed, *rest, self._found)
+            found = programs.call(_details, level, fixed, *rest, self._found)
         return jax.tree.map(np.asarray, found)
 
     def _overturned_by(self) -> dict[str, Any] | None:

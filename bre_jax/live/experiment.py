@@ -11,13 +11,16 @@ from jax import Array
 
 from bre_jax import checks, kernels
 from bre_jax.algorithms.adviser import MAX_ARMS, Adviser, AdviserState
-from bre_jax.algorithms.protocol import MAX_BATCH
+from bre_jax.algorithms.batches import MAX_BATCH, checked_batch, next_size
 from bre_jax.algorithms.record import DISTINCT, Record
+from bre_jax.arrays import distinct, slices
+from bre_jax.compiling import programs
+from bre_jax.compiling.options import QUICK, QUICKEST
 from bre_jax.errors import InputError
 from bre_jax.fits import misfit
-from bre_jax.live.advice import Advice, Setting
+from bre_jax.live.advice import FEW_ARMS, Advice, Setting
 from bre_jax.noise import as_key, seed_words
-from bre_jax.numerics import cast_floats, outermost_jit, precision
+from bre_jax.numerics import cast_floats, precision
 from bre_jax.problems.families import FAMILIES
 from bre_jax.problems.model import checked_range, make_model
 from bre_jax.problems.problem import About, Task
@@ -87,7 +90,7 @@ class Experiment:
         with precision("float64"):  # flat and on the device, which makes a look far quicker
             fixed = cast_floats((self._adviser, self._task), np.float64)
             self._leaves, self._structure = jax.tree.flatten(fixed)
-            start = outermost_jit(_start, 0)(self._structure, self._leaves, seed_words(seed))
+            start = programs.call(_start, QUICKEST, self._structure, self._leaves, seed_words(seed))
         record, self._ties = jax.tree.map(np.asarray, start)
         self._record = record._replace(under_way=record.counts)
 
@@ -97,8 +100,9 @@ class Experiment:
         `times` says how often each was seen: 30 successes of 100 is `tell(arm, [1, 0], [30, 70])`.
         """
         number = self._number(arm)
-        rewards = checks.real_array("rewards", rewards, ndim=[0, 1]).astype(float).ravel()
-        counts = checks.real_array("times", times, ndim=[0, 1]).astype(float)
+        rewards = checks.real_array("rewards", rewards, ndim=[0, 1]).ravel()
+        rewards = rewards.astype(float, copy=False)
+        counts = checks.real_array("times", times, ndim=[0, 1]).astype(float, copy=False)
         if counts.shape not in [(), rewards.shape]:
             raise InputError(f"there are {len(rewards)} rewards, but {len(counts)} times")
         checks.require("times", counts, *checks.WHOLE)
@@ -109,10 +113,12 @@ class Experiment:
             low, high = self._range
             wanted = f"in the range, from {low:g} to {high:g}"
             checks.require("rewards", rewards, lambda x: (x >= low) & (x <= high), wanted)
-        rewards, counts = self._signed(rewards), counts * np.ones_like(rewards)
+        rewards = self._signed(rewards)
+        counts = np.ascontiguousarray(np.broadcast_to(counts, rewards.shape))
         if total := self._with_room(counts.sum()):
-            seen = rewards[counts > 0]  # the clip leaves equal rewards no spread at all
-            mean = (counts @ rewards / total).clip(seen.min(), seen.max())
+            least = rewards.min(where=counts > 0, initial=np.inf)
+            most = rewards.max(where=counts > 0, initial=-np.inf)
+            mean = (counts @ rewards / total).clip(least, most)  # equal ones have no spread at all
             ended = min(total, self._record.under_way[number])
             self._add(number, total, mean, counts @ (rewards - mean) ** 2, -ended)
             if self._record.repeats is not None:
@@ -130,22 +136,35 @@ class Experiment:
             raise InputError(f"cannot cancel {pulls} of arm {arm!r}, which has {pending} under way")
         self._add(number, 0, 0, 0, -int(pulls))
 
-    def ask(self, batch: int = 1) -> Advice:
+    def ask(self, batch: int | str = 1) -> Advice:
         """How to spread the next `batch` pulls, what leads, and whether to stop.
 
+        A `batch` such as "10%" is that share of the pulls so far, with those under way.
         It warns when the rewards come to contradict the given σ or the features' model.
         """
-        batch = self._with_room(checks.count("batch", batch, most=MAX_BATCH))
         given = self._structure, self._leaves, AdviserState(self._record, self._ties)
-        with precision("float64"):
-            found = outermost_jit(_look, 0)(*given, np.int32(batch))
-        counts, findings = jax.tree.map(np.asarray, found)
+        counts, findings = self._plan(given, checked_batch(batch))
         allocation = {self.arms[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
         setting = Setting(self.arms, self._task, self._adviser, self.about, self._signed, given)
         advice = Advice(collections.Counter(allocation), setting, self._record, findings)
         misfit.warn(self.about.group, "" if self._has_warned else advice._flaw)
         self._has_warned = bool(advice._flaw)
         return advice
+
+    def _plan(self, given: Any, batch: int | str) -> Any:
+        """The pulls (N,) to make next, and what the look found."""
+        structure, *rest = given
+        pulls = self._record.counts.sum() + self._record.under_way.sum()
+        share = batch if isinstance(batch, str) else None
+        size = self._with_room(next_size(batch, pulls) if isinstance(batch, str) else batch)
+        level = QUICK if len(self.arms) <= FEW_ARMS else None
+        with precision("float64"):
+            found = programs.call(_look, level, (structure, share), *rest, np.int32(size))
+        counts, findings = jax.tree.map(np.asarray, found)
+        # The simulator cuts a batch short where a sum would hide repeats. Here each reward is told.
+        if share and counts.sum() < size:
+            return self._plan(given, min(size, MAX_BATCH))
+        return counts, findings
 
     def _signed(self, values: Any) -> Any:
         """From the user's rewards to those that are maximised, and back."""
@@ -167,8 +186,10 @@ class Experiment:
         self._put(number, own)
 
     def _add_repeats(self, number: int, rewards: np.ndarray, counts: np.ndarray) -> None:
-        values, places = np.unique(rewards, return_inverse=True)
-        times, own = np.bincount(places, counts).astype(np.int32), self._of_arm(number)
+        values, own = distinct(rewards), self._of_arm(number)
+        times = np.zeros(len(values), np.int32)
+        for part in slices(len(rewards)):
+            np.add.at(times, values.searchsorted(rewards[part]), counts[part].astype(np.int32))
         # The record keeps so few values that the rest cannot matter, though round-off splits some.
         for place in np.argsort(-times)[: 4 * DISTINCT]:
             own = own._replace(repeats=own.repeats.plus(values[place], times[place]))
@@ -211,7 +232,8 @@ def _start(structure: Any, leaves: list[Array], seed: Array) -> AdviserState:
     return adviser.init(task, as_key(seed))
 
 
-def _look(structure: Any, leaves: list[Array], state: AdviserState, batch: Array) -> Any:
+def _look(fixed: Any, leaves: list[Array], state: AdviserState, size: Array) -> Any:
+    structure, share = fixed
     adviser, task = jax.tree.unflatten(structure, leaves)
-    request, found = adviser.advise(task, state, batch)
+    request, found = adviser.advise(task, state, share or size)
     return jax.ops.segment_sum(request.counts, request.arms, task.model.arms), found

@@ -12,6 +12,7 @@ from matplotlib.ticker import LogFormatter, PercentFormatter
 from scipy import special
 
 from bre_jax import checks
+from bre_jax.algorithms.batches import grows
 from bre_jax.errors import InputError
 from bre_jax.plots.style import label, new_figure, style_of, tidy
 from bre_jax.simulation.table import LEFT
@@ -51,7 +52,7 @@ def draw(cells: Cells, against: str | None) -> Figure:
     for place, members in zip(places, panels, strict=False):
         axes = place.subplots(3, sharex=True, height_ratios=[3, 1.2, 0.9])
         _panel(axes, members, against, styles)
-        named = dict.fromkeys(["problem", *swept])
+        named = dict.fromkeys(["problem", *swept, *["batch"] * grows(members[0]["batch"])])
         shared = [x for x in named if x not in varying(members) and members[0][x] not in (None, "")]
         title = (("" if x == "problem" else x + " ") + spell(members[0][x]) for x in shared)
         axes[0].set_title(label(", ".join(title), 60), fontsize="medium")

@@ -80,7 +80,14 @@ class Moments(Independent):
 
     def _absorb(self, arm: Array, reward: Array, count: Array) -> Self:
         pulled = one_hot(arm, len(self.mean))
-        return self.told_all(jnp.where(pulled, reward, 0), jnp.where(pulled, count, 0))
+        told = self._counted(pulled, count)._plus(sums=jnp.where(pulled, reward, 0))
+        counts = pick(told.counts, arm).astype(reward.dtype)
+        mean, variance, noise = MOMENTS[self.family](counts, pick(told.sums, arm))
+        return told.replace(
+            mean=jnp.where(pulled, mean, self.mean),
+            root=jnp.where(pulled, jnp.sqrt(variance), self.root),
+            noise_variance=jnp.where(pulled, noise, self.noise_variance),
+        )._plus(information=coarse(jnp.log, (counts + 2) / (counts - count + 2)))
 
     def told_all(self, sums: Array, counts: Array) -> Self:
         return self._counted(True, counts)._plus(sums=sums)._with_moments()

@@ -87,14 +87,14 @@ class LinearGaussian(Gaussian, Linear):
 
     def told_all(self, sums: Array, counts: Array) -> Self:
         """With a prior, the counts may be fractions."""
-        if self.owed is not None:
-            return super().told_all(sums, counts)
         pulls, identity = counts.astype(sums.dtype), jnp.eye(len(self.root), dtype=sums.dtype)
+        if self.owed is not None:  # an arm's first reward takes the place of its 0
+            pulls -= self.owed & (counts > 0)
         shrink = inverse_root(identity + gram(self.root, pulls / self.noise_variance))
         remainders = {x: 0 * rest if x == "root" else rest for x, rest in self.remainders.items()}
         told = self.replace(root=times(shrink, self.root), remainders=remainders)
         step = told.covariance((sums - pulls * self.mean) / self.noise_variance)
-        information = -2 * jnp.log(jnp.diag(shrink)).sum()
+        information = -2 * jnp.log((shrink * identity).sum(axis=0)).sum()
         return told._counted(True, counts)._plus(mean=step, information=information)
 
     def aligned(self, model: Model) -> Self:

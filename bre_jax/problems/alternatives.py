@@ -9,10 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from bre_jax.algebra import gram, inverse_norms
+from bre_jax.numerics import FEW
 from bre_jax.parts import Part, static
 from bre_jax.problems.covers import Cover, Swaps
 from bre_jax.problems.divergences import Divergence, Gaussian
 from bre_jax.problems.model import Model
+from bre_jax.series import vector_exp, vector_log
 
 FAR = 1e30  # the cost of what cannot happen; infinity would spoil sums and gradients
 
@@ -76,22 +78,33 @@ class Pairs(Alternatives):
     has_margin: bool = static()
 
     def costs(self, counts: Array, softness: Array | None = None) -> Array:
+        kl, cover = self.divergence, self.cover
+        sides = *cover.sides(self.means), *cover.sides(counts)
+        if len(cover.members) == 1 and 1 < len(counts) <= FEW and not cover.margin.ndim:
+            # The leader against itself would be a good part of the work.
+            is_before = jnp.arange(len(counts), dtype=jnp.int32) < cover.members[0]
+            costs = self._between(*(jnp.where(is_before[:-1], x[:-1], x[1:]) for x in sides))
+            costs = jnp.where(is_before, jnp.pad(costs, (0, 1)), jnp.pad(costs, (1, 0)))
+        else:
+            costs = self._between(*sides)
+        return jnp.where(cover.valid & (cover.margin < kl.highest - kl.lowest), costs, FAR)
+
+    def _between(self, high: Array, low: Array, ours: Array, theirs: Array) -> Array:
         kl, margin = self.divergence, self.cover.margin
-        (high, low), both = self.cover.sides(self.means), self.cover.sides(counts)
-        level = kl.meeting(high, low, both, margin if self.has_margin else None)
+        level = kl.meeting(high, low, (ours, theirs), margin if self.has_margin else None)
         lacking = margin + high - low
         is_open = lacking > 0
         falls = kl(high, jnp.where(is_open, level, high))
         rises = kl(low, jnp.where(is_open, level + margin, low))
-        costs = jnp.where(is_open, jnp.minimum(both[0] * falls + both[1] * rises, FAR), lacking)
-        return jnp.where(self.cover.valid & (margin < kl.highest - kl.lowest), costs, FAR)
+        return jnp.where(is_open, jnp.minimum(ours * falls + theirs * rises, FAR), lacking)
 
 
 def soft_min(costs: Array, softness: Array) -> Array:
     """Along the first axis."""
     least = jax.lax.stop_gradient(costs.min(axis=0, keepdims=True))
-    exponents = jnp.maximum(least - costs, -700 * softness) / softness
-    return least[0] - softness * jnp.log(jnp.exp(exponents).sum(axis=0))
+    exponents = (least - costs) * (1 / softness)
+    exponents = jnp.where(exponents < -700, -700, exponents)
+    return least[0] - softness * vector_log(vector_exp(exponents).sum(axis=0))
 
 
 def of_cover(

@@ -148,7 +148,7 @@ def resampled_problem(
     pairs = list(zip(rewards, weights, strict=True))
     means = np.array([np.average(row, weights=seen) for row, seen in pairs], float)
     environment = ResampledRewards.of(means, rewards, weights)
-    seen = [row[times > 0] for row, times in pairs]
+    seen = rewards if counts is None else [row[times > 0] for row, times in pairs]
     if range is not None:
         range = checked_range(range)
         noise = _noise_within(range, seen, noise)
@@ -156,7 +156,7 @@ def resampled_problem(
     described: dict[str, Any] = {"noise_is_given": not is_estimated, "range": range}
     if is_estimated:
         noise = spreads_of(environment).noise(is_each(noise))
-        described["failure"] = 0.0 if is_binary(np.concatenate(seen)) else None
+        described["failure"] = 0.0 if is_binary(environment.seen_levels()) else None
     if features is not None:
         features = checks.real_array("features", features, ndim=[2]).astype(float)
     arms = len(means if features is None else features)
@@ -179,7 +179,7 @@ def _noise_within(ends: np.ndarray, rewards: list[Any], noise: Any) -> float:
 
 def _record_counts(rewards: list[Any], counts: Sequence[Any] | None) -> list[Any]:
     if counts is None:
-        return [np.ones(len(row), int) for row in rewards]
+        return [np.broadcast_to(1, len(row)) for row in rewards]
     weights = [checks.real_array(f"counts[{i}]", row, ndim=[1]) for i, row in enumerate(counts)]
     if [len(row) for row in weights] != [len(row) for row in rewards]:
         raise InputError("counts must have one entry for each reward")

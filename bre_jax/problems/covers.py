@@ -38,6 +38,10 @@ class Cover(Part):
         """One half-space's coefficients (N,)."""
         raise NotImplementedError
 
+    def least_by_arm(self, values: Array) -> Array:
+        """For each arm (N,), the least of `values` (H,) over the half-spaces that it is part of."""
+        raise NotImplementedError
+
 
 class Swaps(Cover):
     """Half-space i·N + j says that arm j beats the leader's member i."""
@@ -76,6 +80,11 @@ class Swaps(Cover):
         (member, outsider), arms = self._pair(index), len(self.valid) // len(self.members)
         one = jnp.ones((), dtype)
         return jnp.where(one_hot(member, arms), -one, jnp.where(one_hot(outsider, arms), one, 0))
+
+    def least_by_arm(self, values: Array) -> Array:
+        values = jnp.where(self.valid, values, jnp.inf).reshape(len(self.members), -1)
+        is_member = self.members[:, None] == jnp.arange(values.shape[1], dtype=jnp.int32)[None]
+        return jnp.where(is_member, values.min(axis=1, keepdims=True), values).min(axis=0)
 
     def _pair(self, index: Array) -> tuple[Array, Array]:
         if len(self.members) == 1:
@@ -139,3 +148,7 @@ class Listed(Cover):
 
     def direction(self, index: Array, dtype: jnp.dtype) -> Array:
         return pick(self.directions.T, index).astype(dtype)
+
+    def least_by_arm(self, values: Array) -> Array:
+        is_part = self.valid[:, None] & (self.directions != 0)
+        return jnp.where(is_part, values[:, None], jnp.inf).min(axis=0)

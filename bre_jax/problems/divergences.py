@@ -6,6 +6,7 @@ All are exact at the ends of a mean's range, and lose no digits when the means a
 import math
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -14,6 +15,7 @@ from bre_jax.numerics import coarse
 from bre_jax.parts import Part, static
 from bre_jax.problems.families import FAMILIES
 from bre_jax.problems.model import Model
+from bre_jax.series import halved_towards
 
 _NEWTON_STEPS = 3  # leave a confidence bound too wide by under 1e-5 of its distance from the mean
 _BISECTIONS = 6
@@ -21,7 +23,7 @@ _SERIES_BELOW = 0.1
 
 
 class Divergence(Part):
-    """With `exact=False`, logarithms are float32 ones: good to 1e-5, and many times faster."""
+    """With `exact=False` it is good to 1e-8 of itself, and many times faster."""
 
     lowest: ClassVar[float] = 0
     highest: ClassVar[float] = math.inf
@@ -57,19 +59,18 @@ class Divergence(Part):
         if margin is None:
             return (counts[0] * high + counts[1] * low) / (counts[0] + counts[1])
 
-        def slope(level: Array) -> Array:
-            """A positive multiple of it, which is linear if the margin is 0."""
-            ours, theirs = (self._spread(x) for x in (level, level + margin))
-            share = ours / (ours + theirs)
-            return (
-                counts[0] * (level - high) * (1 - share)
-                + counts[1] * (level + margin - low) * share
-            )
-
         left, right = self.span(low, high, margin)
+        scale = 1 / self._spread(right + margin)  # or the products below could overflow
+
+        def slope(level: Array, is_scaled: bool = True) -> Array:
+            """A positive multiple of it, which is linear if the margin is 0 and it `is_scaled`."""
+            ours, theirs = (scale * self._spread(x) for x in (level, level + margin))
+            rise = counts[0] * (level - high) * theirs + counts[1] * (level + margin - low) * ours
+            return rise / (ours + theirs) if is_scaled else rise
+
         for _ in range(_BISECTIONS):
             middle = (left + right) / 2
-            is_past = slope(middle) > 0
+            is_past = slope(middle, is_scaled=False) > 0
             left, right = jnp.where(is_past, left, middle), jnp.where(is_past, middle, right)
         fall, rise = jnp.maximum(-slope(left), 0), jnp.maximum(slope(right), 0)
         level = left + (right - left) * fall / jnp.where(fall > 0, fall + rise, 1)
@@ -87,21 +88,19 @@ class Divergence(Part):
     def _spread(self, mean: Array) -> Array:
         return jnp.maximum(self.variance(mean), jnp.finfo(mean.dtype).tiny ** 0.5)
 
-    def _log(self, x: Array) -> Array:
-        return jnp.log(x) if self.exact else coarse(jnp.log, x)
-
     def _exp(self, x: Array) -> Array:
         return jnp.exp(x) if self.exact else coarse(jnp.exp, x)
 
     def _excess(self, mean: Any, other: Any) -> Array:
         """other - mean - mean·ln(other/mean), of which all these divergences are made."""
         mean, other = jnp.broadcast_arrays(*(jnp.asarray(1.0 * x) for x in (mean, other)))
+        if not self.exact:
+            return _quick_excess(mean, other)
         step, is_zero = other - mean, mean <= 0
         u = step / jnp.where(is_zero, 1, mean + other)  # ln(other/mean) is 2 artanh u
-        series = 1 / 3 + u**2 * (1 / 5 + u**2 * (1 / 7 + u**2 * (1 / 9 + u**2 * (1 / 11))))
-        direct = step - mean * self._log(jnp.where(is_zero, 1, other) / jnp.where(is_zero, 1, mean))
+        direct = step - mean * jnp.log(jnp.where(is_zero, 1, other) / jnp.where(is_zero, 1, mean))
         is_near = ~is_zero & (jnp.abs(u) < _SERIES_BELOW / 2)
-        return jnp.where(is_near, u * (step - 2 * mean * u**2 * series), direct)
+        return jnp.where(is_near, _near_excess(mean, step, u), direct)
 
     def _lowered(self, mean: Array, radius: Array, start: Array) -> Array:
         """The lower bound, by Newton's steps in its logarithm from a `start` below it.
@@ -112,7 +111,7 @@ class Divergence(Part):
         bound = jnp.where(is_found, start, mean / 2)
         for _ in range(_NEWTON_STEPS):
             slope = (mean - bound) * (bound / self._spread(bound))
-            step = (self(mean, bound) - radius) / jnp.where(is_found, slope, 1)
+            step = (self(mean, bound) - radius) / jnp.where(is_found & (slope > 0), slope, jnp.inf)
             # Not exp, whose float32 version would be lost in the 1 of a small step.
             bound *= jnp.where(step < 0.01, 1 + step * (1 + step / 2), self._exp(step))
         return jnp.where(is_found, bound, start)
@@ -121,6 +120,31 @@ class Divergence(Part):
         relative = radius / jnp.where(mean > 0, mean, 1)
         drop = jnp.sqrt(2 * relative) + relative
         return mean * jnp.where(drop < 0.1, 1 - drop, self._exp(-drop))
+
+
+def _near_excess(mean: Array, step: Array, u: Array) -> Array:
+    """The excess by the series of ln(other/mean) = 2 artanh u."""
+    series = 1 / 3 + u**2 * (1 / 5 + u**2 * (1 / 7 + u**2 * (1 / 9 + u**2 * (1 / 11))))
+    return u * (step - 2 * mean * u**2 * series)
+
+
+@jax.custom_jvp
+def _quick_excess(mean: Array, other: Array) -> Array:
+    """With no call for a logarithm: `other` is first brought to where the series holds."""
+    near, halvings = halved_towards(other, mean)
+    excess = _near_excess(mean, near - mean, (near - mean) / (near + mean))
+    excess += other - near - mean * halvings * math.log(2)
+    is_zero = mean < jnp.finfo(mean.dtype).tiny
+    return jnp.where(is_zero, other - mean, jnp.where(other <= 0, jnp.inf, excess))
+
+
+@_quick_excess.defjvp
+def _quick_excess_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    mean, other = primals
+    divisor = jnp.where(other > 0, other, 1)
+    by_mean = coarse(jnp.log, jnp.where(mean > 0, mean, 1) / divisor)
+    by_other = jnp.where(mean > 0, (other - mean) / divisor, 1)
+    return _quick_excess(mean, other), by_mean * tangents[0] + by_other * tangents[1]
 
 
 class Gaussian(Divergence):
@@ -219,7 +243,7 @@ DIVERGENCES: dict[str, type[Divergence]] = {
 
 
 def divergence_of(model: Model) -> Divergence:
-    """What judges an arm's own rewards, with the quick logarithms that a tick can afford."""
+    """What judges an arm's own rewards, in the quick form that a tick can afford."""
     if model.family in DIVERGENCES:
         return DIVERGENCES[model.family](exact=False)
     if FAMILIES[model.family].link != "identity":

@@ -2,18 +2,42 @@
 
 import dataclasses
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from bre_jax import noise
-from bre_jax.noise import Shape
+from bre_jax.arrays import shareable
+from bre_jax.noise import Dice, Shape
 from bre_jax.numerics import pick
 from bre_jax.parts import Part
+from bre_jax.problems import variates
 
+SINGLY = 8  # slots of up to so many pulls draw each reward, and larger ones draw their sum at once
+
+_MANY_SLOTS, _STRETCHES = 512, 16
 _SUMMED_BELOW, _TERMS = 16, 48  # a Poisson reward with this mean passes that with a chance of 2e-11
+
+
+class Lot(NamedTuple):
+    """For each slot (S,), its rewards' number, their sum, and their squares about their mean."""
+
+    counts: Array
+    sums: Array
+    squares: Array
+
+    @staticmethod
+    def empty(like: Array) -> "Lot":
+        return Lot(*[jnp.zeros_like(like)] * 3)
+
+    def plus(self, count: Array, reward: Array, last: Array) -> tuple["Lot", Array]:
+        """With `count` more rewards of one value. `last` is the running mean, which is returned."""
+        counts, step = self.counts + count, reward - last
+        share = count / jnp.maximum(counts, 1)
+        squares = self.squares + step**2 * share * self.counts
+        return Lot(counts, self.sums + count * reward, squares), last + step * share
 
 
 class Environment(Part):
@@ -24,26 +48,62 @@ class Environment(Part):
     remainders: Any = None  # (N,) what float32 cannot hold of the means
     values: Any = None  # what the target reads, if that is not the means
 
-    def noise(self, key: Array, shape: Shape, most: int) -> Any:
-        """Randomness for slots of this shape, each of at most `most` pulls."""
+    def noise(self, key: Array, shape: Shape, most: int, squares: bool) -> Any:
+        """Randomness for slots of this shape (..., S), each of at most `most` pulls."""
+        if most > SINGLY:
+            return noise.bits(key, (*shape[:-1], 2))
         return noise.uniform(key, (*shape, most), self.means.dtype)
 
-    def pull(self, arms: Array, counts: Array, randomness: Any, most: int) -> Array:
-        """The sum (S,) of each slot's rewards."""
-        wanted = jnp.arange(most, dtype=jnp.int32)[None] < counts[:, None]
-        return jnp.where(wanted, self.quantile(arms[:, None], randomness), 0).sum(axis=1)
-
-    def spread_noise(self, key: Array, shape: Shape, most: int) -> Any:
-        """What `squares` needs beyond the randomness of the sums."""
-        return None
-
-    def squares(self, arms: Array, counts: Array, randomness: Any, spread: Any, most: int) -> Array:
-        """The sum (S,) of the squares of those same rewards, about each slot's mean."""
+    def pull(
+        self, arms: Array, counts: Array, randomness: Any, most: int, squares: bool
+    ) -> tuple[Array, Array | None]:
+        """The sum (S,) of each slot's rewards, and if wanted their squares about their mean."""
+        if most > SINGLY:
+            dice = Dice.of(randomness, len(arms))
+            draw = self._at_once if len(arms) <= _MANY_SLOTS else self._in_used_slots
+            sums, spread = draw(arms, counts.astype(self.means.dtype), dice, squares)
+            return sums, spread if squares else None
         wanted = jnp.arange(most, dtype=jnp.int32)[None] < counts[:, None]
         rewards = self.quantile(arms[:, None], randomness)
+        sums = jnp.where(wanted, rewards, 0).sum(axis=1)
+        if not squares:
+            return sums, None
         rewards = jnp.where(wanted, rewards - rewards[:, :1], 0)  # equal ones have no spread at all
         means = rewards.sum(axis=1) / jnp.maximum(counts, 1).astype(rewards.dtype)
-        return jnp.where(wanted, (rewards - means[:, None]) ** 2, 0).sum(axis=1)
+        return sums, jnp.where(wanted, (rewards - means[:, None]) ** 2, 0).sum(axis=1)
+
+    def _at_once(self, arms: Array, counts: Array, dice: Dice, squares: bool) -> tuple[Array, Any]:
+        """The same for `counts` of any size, which are floats. By default it draws every reward."""
+
+        def draw(state: tuple[Array, Lot, Array]) -> tuple[Array, Lot, Array]:
+            roll, lot, mean = state
+            for level in dice.roll(roll, counts.dtype):
+                is_wanted = (lot.counts < counts).astype(counts.dtype)
+                lot, mean = lot.plus(is_wanted, self.quantile(arms, level), mean)
+            return roll + 1, lot, mean
+
+        start = jnp.uint32(0), Lot.empty(counts), jnp.zeros_like(counts)
+        return lax.while_loop(lambda x: 2 * x[0] < counts.max(), draw, start)[1][1:]
+
+    def _in_used_slots(
+        self, arms: Array, counts: Array, dice: Dice, squares: bool
+    ) -> tuple[Array, Any]:
+        """The same numbers, a stretch of the used slots at a time. Of many, most are unused."""
+        slots, arms, used = len(arms), jnp.asarray(arms), jnp.cumsum(counts > 0, dtype=jnp.int32)
+        stretch = jnp.arange(1, slots // _STRETCHES + 1, dtype=jnp.int32)
+
+        def draw(state: tuple[Array, Any]) -> tuple[Array, Any]:
+            done, found = state
+            own = jnp.searchsorted(used, done + stretch, method="scan_unrolled")
+            wanted = counts.at[own].get(mode="fill", fill_value=0)
+            rolled = dice._replace(slots=own.astype(jnp.uint32))
+            new = self._at_once(pick(arms, own), wanted, rolled, squares)[: len(found)]
+            pairs = zip(found, new, strict=True)
+            return done + len(stretch), [x.at[own].set(y, mode="drop") for x, y in pairs]
+
+        start = jnp.int32(0), [jnp.zeros_like(counts)] * (1 + squares)
+        found = lax.while_loop(lambda state: state[0] < used[-1], draw, start)[1]
+        return found[0], found[-1]
 
     def sub_gaussian(self) -> Any:
         """A σ, or one (N,) for each arm, at which the rewards are proven to be sub-Gaussian."""
@@ -73,27 +133,34 @@ class Environment(Part):
 class GaussianRewards(Environment):
     deviations: Array  # a scalar or (N,)
 
-    def noise(self, key: Array, shape: Shape, most: int) -> Array:
-        return noise.normal(key, shape)
+    def noise(self, key: Array, shape: Shape, most: int, squares: bool) -> Any:
+        spread = None
+        if squares and most > SINGLY:
+            spread = noise.bits(key, (*shape[:-1], 2), stream=1)
+        elif squares:
+            spread = noise.normal(key, (*shape, most - 1), stream=1)
+        return noise.normal(key, shape), spread
 
-    def pull(self, arms: Array, counts: Array, randomness: Array, most: int) -> Array:
-        counts = counts.astype(self.means.dtype)
-        error = pick(self.deviations, arms) * randomness.astype(counts.dtype)
+    def pull(
+        self, arms: Array, counts: Array, randomness: Any, most: int, squares: bool
+    ) -> tuple[Array, Array | None]:
+        (normals, spread), pulls = randomness, counts.astype(self.means.dtype)
+        error = pick(self.deviations, arms) * normals.astype(pulls.dtype)
         if most > 1:
-            error /= jnp.sqrt(jnp.maximum(counts, 1))
+            error /= jnp.sqrt(jnp.maximum(pulls, 1))
         if self.remainders is not None:
             error += pick(self.remainders, arms)
         # The noise goes in before anything is rounded, so that rounding has no bias.
-        return counts * (pick(self.means, arms) + error)
-
-    def spread_noise(self, key: Array, shape: Shape, most: int) -> Array:
-        return noise.normal(key, (*shape, most - 1), stream=1)
-
-    def squares(self, arms: Array, counts: Array, randomness: Any, spread: Any, most: int) -> Array:
+        sums = pulls * (pick(self.means, arms) + error)
+        if not squares:
+            return sums, None
         # The squares of n Gaussian rewards are σ²χ² with n - 1 degrees, whatever their sum.
-        wanted = jnp.arange(1, most, dtype=jnp.int32)[None] < counts[:, None]
-        normals = jnp.where(wanted, spread, 0).astype(self.means.dtype)
-        return pick(self.deviations, arms) ** 2 * (normals**2).sum(axis=1)
+        if most > SINGLY:
+            chi = 2 * variates.gamma(Dice.of(spread, len(arms)), (pulls - 1).clip(0) / 2)
+        else:
+            wanted = jnp.arange(1, most, dtype=jnp.int32)[None] < counts[:, None]
+            chi = (jnp.where(wanted, spread, 0).astype(pulls.dtype) ** 2).sum(axis=1)
+        return sums, pick(self.deviations, arms) ** 2 * chi
 
     def sub_gaussian(self) -> Any:
         return self.deviations
@@ -116,6 +183,10 @@ class BernoulliRewards(Environment):
     def quantile(self, arms: Array, level: Array) -> Array:
         return (level < pick(self.means, arms)).astype(level.dtype)
 
+    def _at_once(self, arms: Array, counts: Array, dice: Dice, squares: bool) -> tuple[Array, Any]:
+        wins = variates.binomial(dice, counts, pick(self.means, arms))
+        return wins, wins * (counts - wins) / counts.clip(1)
+
 
 class SignedRewards(Environment):
     def sub_gaussian(self) -> float:
@@ -127,10 +198,19 @@ class SignedRewards(Environment):
     def quantile(self, arms: Array, level: Array) -> Array:
         return jnp.where(2 * level - 1 < pick(self.means, arms), 1, -1).astype(level.dtype)
 
+    def _at_once(self, arms: Array, counts: Array, dice: Dice, squares: bool) -> tuple[Array, Any]:
+        wins = variates.binomial(dice, counts, (1 + pick(self.means, arms)) / 2)
+        return 2 * wins - counts, 4 * wins * (counts - wins) / counts.clip(1)
+
 
 class ExponentialRewards(Environment):
     def quantile(self, arms: Array, level: Array) -> Array:
         return -pick(self.means, arms) * jnp.log1p(-level)
+
+    def _at_once(self, arms: Array, counts: Array, dice: Dice, squares: bool) -> tuple[Array, Any]:
+        if squares:  # whose distribution has no quick exact sampler
+            return super()._at_once(arms, counts, dice, squares)
+        return pick(self.means, arms) * variates.gamma(dice, counts), None
 
 
 class PoissonRewards(Environment):
@@ -152,6 +232,11 @@ class PoissonRewards(Environment):
         series = mean + root * z + 1 / 3 + z**2 / 6 + small_terms / root
         return jnp.where(mean < _SUMMED_BELOW, summed, jnp.maximum(jnp.floor(series), 0))
 
+    def _at_once(self, arms: Array, counts: Array, dice: Dice, squares: bool) -> tuple[Array, Any]:
+        if squares:  # whose distribution has no quick exact sampler
+            return super()._at_once(arms, counts, dice, squares)
+        return variates.poisson(dice, counts * pick(self.means, arms)), None
+
 
 class ResampledRewards(Environment):
     """Each arm's recorded rewards, drawn with replacement.
@@ -169,8 +254,10 @@ class ResampledRewards(Environment):
         """From each arm's rewards, and how often each of those was recorded."""
         records = np.array([row.sum() for row in counts], np.int32)
         first = np.cumsum(records, dtype=np.int32) - records
-        ends = np.cumsum(np.concatenate(counts), dtype=np.int32)
-        arrays: Any = first, records, np.concatenate(rewards, dtype=float), ends
+        levels, ends = shareable(rewards, float), shareable(counts, np.int32)
+        np.cumsum(ends, dtype=np.int32, out=ends)
+        levels.flags.writeable = ends.flags.writeable = False  # so that no plan need copy them
+        arrays: Any = first, records, levels, ends
         return cls(means, *arrays)
 
     def sub_gaussian(self) -> np.ndarray:
@@ -180,22 +267,66 @@ class ResampledRewards(Environment):
         return (np.maximum.reduceat(levels, starts) - np.minimum.reduceat(levels, starts)) / 2
 
     def extremes(self) -> tuple[float, float]:
-        levels, _ = self._seen()
+        levels = self.seen_levels()
         return levels.min(), levels.max()
 
     def follows(self, family: str) -> bool:
-        values = np.unique(self._seen()[0])
-        return family in ("bernoulli", "logistic") and len(values) == 2 and np.ptp(values) == 1
+        if family not in ("bernoulli", "logistic"):
+            return False
+        levels, (low, high) = self.seen_levels(), self.extremes()
+        return bool(high - low == 1 and ((levels == low) | (levels == high)).all())
+
+    def seen_levels(self) -> np.ndarray:
+        """Those that were recorded at least once."""
+        return self._seen()[0]
 
     def _seen(self) -> tuple[np.ndarray, np.ndarray]:
-        is_seen = np.diff(self.ends, prepend=0) > 0
-        return np.asarray(self.levels)[is_seen], np.asarray(self.ends)[is_seen]
+        levels, ends = np.asarray(self.levels), np.asarray(self.ends)
+        is_seen = np.append(ends[0] > 0, ends[1:] > ends[:-1])
+        return (levels, ends) if is_seen.all() else (levels[is_seen], ends[is_seen])
 
     def quantile(self, arms: Array, level: Array) -> Array:
         records = pick(self.records, arms)
         offset = (level * records.astype(level.dtype)).astype(records.dtype)
         place = pick(self.first, arms) + jnp.minimum(offset, records - 1)
-        return self.levels[jnp.searchsorted(self.ends, place, "right", method="scan_unrolled")]
+        return self.levels[self._level_at(place)]
+
+    def _level_at(self, places: Array) -> Array:
+        return jnp.searchsorted(self.ends, places, "right", method="scan_unrolled")
+
+    def _at_once(self, arms: Array, counts: Array, dice: Dice, squares: bool) -> tuple[Array, Any]:
+        """Level by level, or reward by reward where a slot has fewer of those."""
+        first, last = (self._level_at(self.first + x) for x in (0, self.records - 1))
+        first, last = pick(first, arms), pick(last, arms)
+        if len(self.levels) <= SINGLY * len(self.first):
+            return self._by_levels(arms, counts, dice, first, last)
+        is_few = counts <= 2 * (last - first)
+        singly = super()._at_once(arms, jnp.where(is_few, counts, 0), dice, squares)
+        lumped = self._by_levels(arms, jnp.where(is_few, 0, counts), dice, first, last)
+        return singly[0] + lumped[0], singly[1] + lumped[1]
+
+    def _by_levels(
+        self, arms: Array, counts: Array, dice: Dice, first: Array, last: Array
+    ) -> tuple[Array, Array]:
+        """How many rewards have each value is binomial, given how many had the earlier ones."""
+        end = pick(self.first, arms) + pick(self.records, arms)
+
+        def goes_on(state: tuple[Array, Array, Lot, Array]) -> Array:
+            return ((state[2].counts < counts) & (first + state[0] < last)).any()
+
+        def draw(state: tuple[Array, Array, Lot, Array]) -> tuple[Array, Array, Lot, Array]:
+            step, place, lot, mean = state
+            level = jnp.minimum(first + step, last)
+            after = pick(self.ends, level)
+            chance = (after - place).astype(mean.dtype) / (end - place).clip(1).astype(mean.dtype)
+            count = variates.binomial(
+                dice.after(step * variates.ROLLS), counts - lot.counts, chance
+            )
+            return step + 1, after, *lot.plus(count, pick(self.levels, level), mean)
+
+        start = jnp.int32(0), pick(self.first, arms), Lot.empty(counts), jnp.zeros_like(counts)
+        *_, lot, mean = lax.while_loop(goes_on, draw, start)
+        return lot.plus(counts - lot.counts, pick(self.levels, last), mean)[0][1:]
 
 
 # The families whose rewards follow from their means alone.

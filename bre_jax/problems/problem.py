@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bre_jax.errors import InputError
@@ -70,30 +71,22 @@ class Problem(Part):
         return self.target.centred(self.environment.means, self.environment.remainders)
 
     def noise(self, key: Array, ticks: int, slots: int, most: int, squares: bool = False) -> Any:
-        """Randomness for `pull`, and if wanted for `squares`, with a leading axis of `ticks`."""
-        shape, truth = (ticks, slots * self.model.width), self.environment
-        spread = truth.spread_noise(key, shape, most) if squares and most > 1 else None
-        return truth.noise(key, shape, most), spread
+        """Randomness for `pull`, with a leading axis of `ticks`."""
+        shape = ticks, slots * self.model.width
+        return self.environment.noise(key, shape, most, squares and most > 1)
 
-    def pull(self, arms: Array, counts: Array, randomness: Any, most: int) -> Array:
-        """The sum of each slot's rewards: (S,), or (S, width) if a pull returns a vector."""
-        return self._by_slot(self.environment.pull, arms, counts, randomness[0], most)
-
-    def squares(self, arms: Array, counts: Array, randomness: Any, most: int) -> Array | None:
-        """The same rewards' sum of squares about each slot's mean; None for single pulls."""
-        if most == 1:
-            return None
-        return self._by_slot(self.environment.squares, arms, counts, *randomness, most)
-
-    def _by_slot(
-        self, function: Callable[..., Array], arms: Array, counts: Array, *rest: Any
-    ) -> Array:
-        width = self.model.width
+    def pull(
+        self, arms: Array, counts: Array, randomness: Any, most: int, squares: bool = False
+    ) -> tuple[Array, Array | None]:
+        """The sum of each slot's rewards: (S,), or (S, width) if a pull returns a vector. Then, if
+        they are wanted and a slot can hold two pulls, the rewards' squares about its mean."""
+        width, rest = self.model.width, (randomness, most, squares and most > 1)
         if width == 1:
-            return function(arms, counts, *rest)
-        places = arms[:, None] * width + jnp.arange(width, dtype=jnp.int32)[None]
+            return self.environment.pull(arms, counts, *rest)
+        places = arms[:, None] * width + np.arange(width, dtype=np.int32)[None]
         counts = jnp.broadcast_to(counts[:, None], places.shape)
-        return function(places.ravel(), counts.ravel(), *rest).reshape(places.shape)
+        both = self.environment.pull(places.ravel(), counts.ravel(), *rest)
+        return jax.tree.map(lambda x: x.reshape(places.shape), both)
 
     # Drawing takes two steps so that the engine stores for each run only what differs.
 

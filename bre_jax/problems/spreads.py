@@ -1,9 +1,11 @@
 """How much each arm's recorded rewards vary, and the learner's σ that follows."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bre_jax.arrays import slices
 from bre_jax.errors import InputError
 from bre_jax.problems.environments import ResampledRewards
 
@@ -48,19 +50,23 @@ class Spreads(NamedTuple):
 
 
 def spreads_of(rewards: ResampledRewards) -> Spreads:
-    counts, records = np.diff(rewards.ends, prepend=0), np.asarray(rewards.records)
-    levels, ends, counts = (
-        np.asarray(x)[counts > 0] for x in (rewards.levels, rewards.ends, counts)
-    )
-    arms = np.searchsorted(rewards.first, ends) - 1
+    levels, ends = np.asarray(rewards.levels), np.asarray(rewards.ends)
+    means, records = np.asarray(rewards.means), np.asarray(rewards.records)
 
-    def average(values: np.ndarray) -> np.ndarray:
-        return np.bincount(arms, counts * values) / records
+    def average(term: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Of a function of a reward's square and its arm. There may be millions of rewards."""
+        totals = np.zeros(len(records))
+        for part in slices(len(levels)):
+            counts = np.diff(ends[part], prepend=ends[part.start - 1] if part.start else 0)
+            arms = np.searchsorted(rewards.first, ends[part][counts > 0]) - 1
+            squares = (levels[part][counts > 0] - means[arms]) ** 2
+            np.add.at(totals, arms, counts[counts > 0] * term(squares, arms))
+        return totals / records
 
-    squares = (levels - np.asarray(rewards.means)[arms]) ** 2
-    varies = 2 * rewards.sub_gaussian() > _ROUND_OFF * np.abs(levels).max()
-    variances = np.where(varies, average(squares), 0)
-    kurtoses = average((squares / np.where(variances > 0, variances, np.inf)[arms]) ** 2)
+    varies = 2 * rewards.sub_gaussian() > _ROUND_OFF * np.abs(rewards.extremes()).max()
+    variances = np.where(varies, average(lambda squares, _: squares), 0)
+    units = np.where(variances > 0, variances, np.inf)
+    kurtoses = average(lambda squares, arms: (squares / units[arms]) ** 2)
     return Spreads(np.sqrt(variances), kurtoses, records)
 
 
@@ -73,4 +79,5 @@ def is_each(noise: Any) -> bool:
 
 def is_binary(rewards: Any) -> bool:
     """Zeros alone prove nothing: they may be revenue before the first sale."""
-    return np.unique(rewards).tolist() == [0, 1]
+    zeros, ones = (np.count_nonzero(rewards == value) for value in (0, 1))
+    return bool(zeros and ones and zeros + ones == np.size(rewards))

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.numerics import MEAN_TOLERANCE, argmax, beats, one_hot, pick, tolerance
+from bre_jax.numerics import MEAN_TOLERANCE, argmax, beats, is_known_zero, one_hot, pick, tolerance
 from bre_jax.parts import Part, static
 from bre_jax.problems.alternatives import Alternatives, of_cover
 from bre_jax.problems.covers import Cover, Listed, Swaps
@@ -150,9 +150,9 @@ class Target(Part):
         `epsilon=None` is 0, and differentiable. By default they are those of the cover. A target
         whose cover is loose may do better with a `grid` of so many points.
         """
+        has_margin = epsilon is not None and not is_known_zero(epsilon)
         margin = jnp.zeros((), means.dtype) if epsilon is None else epsilon
-        cover = self.cover(leader, means, margin)
-        return of_cover(cover, model, divergence, means, epsilon is not None)
+        return of_cover(self.cover(leader, means, margin), model, divergence, means, has_margin)
 
     def without_alternatives(self, model: Model, exact: bool) -> str:
         """For messages: what keeps the closest alternative from being found, if anything does.

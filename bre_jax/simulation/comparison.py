@@ -13,6 +13,7 @@ from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.errors import InputError
 from bre_jax.simulation.plan import make_plan
 from bre_jax.simulation.simulate import ProblemLike, simulate
+from bre_jax.simulation.stream import compile_ahead
 from bre_jax.simulation.table import rows
 from bre_jax.text import aligned, title
 
@@ -110,27 +111,29 @@ def compare(
     seed = checks.count("seed", seed, least=0, most=2**64 - 2)
     listed = algorithms if isinstance(algorithms, Sequence) else [algorithms]
     checks.count("the number of algorithms", len(listed))
+    settings = {name: value for name, value in options.items() if name != "progress"}
     for algorithm in listed:  # so that the last one's error costs no finished work
-        make_plan(problem, algorithm, runs)
+        make_plan(problem, algorithm, runs, seed, **settings)
+    ladders = [_ladder(problem, algorithm) for algorithm in listed]
+    firsts = [_tuned(x, knob, values[0]) for x, (knob, values) in zip(listed, ladders, strict=True)]
+    compile_ahead([make_plan(problem, first, runs, seed, **settings) for first in firsts])
 
     def measure(algorithm: Algorithm, knob: str, value: Any, seed: int = seed) -> Point:
-        tuned = (
-            algorithm.replace(budget=value)
-            if knob == "budget"
-            else algorithm.with_strictness(value)
-        )
-        results = simulate(problem, tuned, runs, seed, **options)
+        results = simulate(problem, _tuned(algorithm, knob, value), runs, seed, **options)
         # A bound for the algorithm's δ says nothing at another error.
         return dataclasses.replace(results, bounded=None).summary() | {knob: value}
 
     curves = []
-    for algorithm in listed:
-        knob, values = _ladder(problem, algorithm)
+    for algorithm, (knob, values) in zip(listed, ladders, strict=True):
         points = _climb(functools.partial(measure, algorithm, knob), knob, values, error)
         chosen = _loosest_good(points, error)
         confirmed = None if chosen is None else measure(algorithm, knob, chosen[knob], seed + 1)
         curves.append(Curve(knob, points, confirmed))
     return Comparison(error, curves)
+
+
+def _tuned(algorithm: Algorithm, knob: str, value: Any) -> Algorithm:
+    return algorithm.replace(budget=value) if knob == "budget" else algorithm.with_strictness(value)
 
 
 def _ladder(problem: ProblemLike, algorithm: Algorithm) -> tuple[str, list[Any]]:

@@ -13,10 +13,12 @@ from jax import Array
 from bre_jax import checks, kernels
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.bounds.lower import MAX_WORK, obstacle
+from bre_jax.compiling import programs
+from bre_jax.compiling.options import QUICKEST
 from bre_jax.engine.batch import Batch, Setup
 from bre_jax.engine.lanes import first_row, outcome
 from bre_jax.engine.run import DEFAULT_MAX_PULLS, Ending, Simulator, make_simulator
-from bre_jax.engine.sizing import lanes_per_device
+from bre_jax.engine.sizing import device_memory, lanes_per_device
 from bre_jax.errors import InputError
 from bre_jax.noise import seed_words
 from bre_jax.numerics import beats, precision
@@ -24,6 +26,7 @@ from bre_jax.problems.assumptions import holds_in, label
 from bre_jax.problems.environments import ResampledRewards
 from bre_jax.problems.problem import About, Problem, Source
 from bre_jax.problems.sets import NO_ARM, in_order
+from bre_jax.simulation.results import name_of
 from bre_jax.simulation.versions import stream_version
 
 DEFAULT_RUNS = 1000
@@ -70,21 +73,23 @@ def make_plan(
         source = source.replace(environment=source.environment.for_float32())
     # Names are part of a pytree's structure, and a new name must not cost a compilation.
     simulator = Simulator(source.replace(about=About()), algorithm.replace(name=""), max_pulls)
-    simulator = jax.tree.map(lambda leaf: _on_host(leaf, dtype), simulator)
+    simulator = jax.tree.map(lambda leaf: _on_host(leaf, dtype), simulator.specialised())
     setup = Setup(simulator, seed_words(seed))
     with precision(dtype):
         drawn = simulator.source.draw(jax.random.key(0))
         example = simulator.source.given(drawn)
         algorithm.check(example.task)
         batch = Batch.of([setup])
-        row = outcome.eval_shape(batch.common, first_row.eval_shape(batch.common, [], np.int32(0)))
-        lanes_per_device(batch, chosen, lanes and min(lanes, runs))
+        row = programs.remembered("ending", batch, lambda: _shapes_of_ending(batch))
+        fitting_lanes(batch, chosen, lanes and min(lanes, runs))
         assumptions = algorithm.assumes(example.task)
         promise = label(
             algorithm.guarantee, assumptions, holds_in(example.replace(about=source.about), source)
         )
         version = stream_version(algorithm, example)
-        best, tied = _best_and_tie(example) if drawn is None else (None, False)
+        best, tied = None, False
+        if drawn is None:
+            best, tied = programs.call(_best_and_tie, QUICKEST, None, example)
 
     about = source.about
     if tied and algorithm.epsilon == 0 and getattr(algorithm, "budget", None) is None:
@@ -98,7 +103,7 @@ def make_plan(
         "best": None if best is None else tuple(arm for arm in best.tolist() if arm != NO_ARM),
         "noun": example.target.noun,
         "bounded": problem if _has_bound(source, algorithm) else None,
-        "algorithm": algorithm.name or type(algorithm).__name__,
+        "algorithm": name_of(algorithm),
         **promise._asdict(),
         "about": about,
         "seed": int(seed),
@@ -108,6 +113,16 @@ def make_plan(
         "requested": runs,
     }
     return Plan(setup, tuple(chosen), lanes, row, facts, version, time.perf_counter() - began)
+
+
+def fitting_lanes(batch: Batch, devices: Sequence[Any], wanted: int | None) -> int:
+    """`lanes_per_device`, whose traces a repeated command is spared."""
+    name = "lanes", tuple(devices), device_memory(devices), wanted
+    return programs.remembered(name, batch, lambda: lanes_per_device(batch, devices, wanted))
+
+
+def _shapes_of_ending(batch: Batch) -> Ending:
+    return outcome.eval_shape(batch.common, first_row.eval_shape(batch.common, [], np.int32(0)))
 
 
 def _has_bound(source: Source, algorithm: Algorithm) -> bool:
@@ -139,11 +154,11 @@ def _on_host(leaf: Any, dtype: str) -> Any:
     if isinstance(leaf, Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return leaf
     array = np.asarray(leaf)
-    return array.astype({"f": dtype, "i": "int32"}.get(array.dtype.kind, array.dtype))
+    wanted = {"f": dtype, "i": "int32"}.get(array.dtype.kind, array.dtype)
+    return array.astype(wanted, copy=array.flags.writeable)
 
 
-@jax.jit
-def _best_and_tie(problem: Problem) -> tuple[Array, Array]:
+def _best_and_tie(_: Any, problem: Problem) -> tuple[Array, Array]:
     target, values, model = problem.target, problem.values, problem.model
     best = in_order(target.best(values))
     if target.is_trivial(len(values)):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from bre_jax.simulation import hints
 from bre_jax.simulation.stream import News
 from bre_jax.text import plain
 
@@ -13,8 +14,9 @@ from bre_jax.text import plain
 @contextlib.contextmanager
 def progress_bar(label: str, runs: int, show: bool | None) -> Iterator[Callable[[News], None]]:
     """Yields the function that takes a stream's news. By default only terminals get a bar."""
+    watch = hints.watcher(runs)
     if not (sys.stderr.isatty() if show is None else show):
-        yield lambda news: None
+        yield watch
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -32,6 +34,7 @@ def progress_bar(label: str, runs: int, show: bool | None) -> Iterator[Callable[
 
         def report(news: News) -> None:
             nonlocal ended, ended_pulls
+            watch(news)
             ended += sum(len(each.runs) for each in news.ended)
             ended_pulls += sum(int(each.outcomes.pulls.sum()) for each in news.ended)
             # The runs that ended are the short ones, so the others' pulls count towards the mean.

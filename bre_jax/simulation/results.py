@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.bounds.lower import lower_bound
 from bre_jax.errors import InputError
 from bre_jax.problems.problem import About, Problem
@@ -184,6 +186,14 @@ class Totals:
                 x: float(total / n) if n else None for x, (total, n) in self._own.items()
             },
         }
+
+
+def name_of(algorithm: Algorithm) -> str:
+    """What results call it. A growing batch makes it another algorithm, and so joins the name."""
+    name, batch = algorithm.name or type(algorithm).__name__, getattr(algorithm, "batch", None)
+    if not (isinstance(batch, str) and batch.endswith("%")) or re.search(r"[:,]\s*batch\s*=", name):
+        return name
+    return f"{name.rstrip(':, ')}{',' if '=' in name else ':'}batch={batch}"
 
 
 def spell_answers(answers: np.ndarray) -> "pa.Array":

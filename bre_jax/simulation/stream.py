@@ -5,19 +5,24 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from bre_jax import kernels
+from bre_jax.algorithms.sampling.tracking import PlugIn
+from bre_jax.compiling import programs
 from bre_jax.engine.batch import Batch, signature
 from bre_jax.engine.lanes import Lanes
 from bre_jax.engine.run import Ending, Status
 from bre_jax.engine.schedule import Block, Queue, blocks, rows_of
-from bre_jax.engine.sizing import RUNS_PER_LANE, in_whole_vectors, lanes_per_device, nbytes
+from bre_jax.engine.sizing import RUNS_PER_LANE, in_whole_vectors, nbytes
+from bre_jax.machine import cores
 from bre_jax.numerics import precision
-from bre_jax.simulation.plan import Plan
+from bre_jax.simulation.plan import Plan, fitting_lanes
 from bre_jax.simulation.results import Results
 
 _MAX_SETUP_BYTES = 2**16  # a larger one is not worth copying to every lane, and runs on its own
+_SIDE_BY_SIDE = 8  # batches that compile together
 
 
 class Ended(NamedTuple):
@@ -33,6 +38,17 @@ class News(NamedTuple):
 
     ended: list[Ended]
     pulls_under_way: np.ndarray  # of each run that goes on
+    plan: Plan  # the first of the batch at work
+    seconds: float  # that this took, compilation aside
+
+
+class _Work(NamedTuple):
+    """A batch that is ready to run, or compiling."""
+
+    members: list[int]
+    lanes: Lanes
+    width: int
+    queue: Queue
 
 
 class Stream:
@@ -54,29 +70,57 @@ class Stream:
         return self._useful_pages / max(self._all_pages, 1)
 
     def __iter__(self) -> Iterator[News]:
+        for group in self._groups():
+            with programs.cancelling():
+                ready = self._compiled(group)
+                while ready:  # a finished batch gives its memory back
+                    yield from self._run(*ready.pop(0))
+
+    def compile(self) -> None:
+        """Runs nothing, but leaves this process with the programs that these runs start in."""
+        for group in self._groups():
+            with programs.cancelling():
+                self._compiled(group)
+                programs.settle(0)
+
+    def _groups(self) -> list[list[list[int]]]:
+        """Of batches, each of which is a list of its plans' numbers."""
         batches = collections.defaultdict(list)
         for index, (plan, wanted) in enumerate(zip(self._plans, self._wanted, strict=True)):
             if any(wanted):
                 alone = index if nbytes(plan.setup) > _MAX_SETUP_BYTES else None
                 batches[signature(plan.setup), plan.devices, plan.lanes, alone].append(index)
-        for members in batches.values():
-            kernels.make_room()
-            yield from self._batch(members)
+        listed = list(batches.values())
+        return [listed[i : i + _SIDE_BY_SIDE] for i in range(0, len(listed), _SIDE_BY_SIDE)]
 
-    def _batch(self, members: list[int]) -> Iterator[News]:
-        began, first = time.perf_counter(), self._plans[members[0]]
-        jobs = [(i, runs) for i, member in enumerate(members) for runs in self._wanted[member]]
-        batch = Batch.of([self._plans[member].setup for member in members])
-        total = sum(len(runs) for _, runs in jobs)
+    def _compiled(self, group: list[list[int]]) -> list[_Work]:
+        """Compiling goes on beside the runs only on cores that they leave idle. On the others it
+        would gain nothing, and would count as the runs' time."""
+        began = time.perf_counter()
+        ready = list(map(self._started, group))
+        devices = self._plans[group[0][0]].devices
+        programs.settle(max(cores() - (len(devices) if devices[0].platform == "cpu" else 1), 0))
+        share = (time.perf_counter() - began) / len(group)
+        for members in group:
+            self.compile_seconds[members] += share / len(members)
+        return ready
+
+    def _started(self, members: list[int]) -> _Work:
+        kernels.make_room()
+        first = self._plans[members[0]]
+        queue = Queue((i, runs) for i, each in enumerate(members) for runs in self._wanted[each])
+        batch, total = Batch.of([self._plans[member].setup for member in members]), len(queue)
         devices, dtype = first.devices[:total], first.facts["dtype"]
         share = in_whole_vectors(-(-total // len(devices)))
         with precision(dtype):
-            width = min(lanes_per_device(batch, devices, first.lanes), share)
-        self.compile_seconds[members] += (time.perf_counter() - began) / len(members)
+            width = min(fitting_lanes(batch, devices, first.lanes), share)
+        rows = min(RUNS_PER_LANE * width, share)
+        lanes = Lanes(batch, dtype, devices, rows, width, total, _is_fragile(first))
+        return _Work(members, lanes, width, queue)
 
-        began, compiled = time.perf_counter(), 0.0
-        lanes = Lanes(batch, dtype, devices, min(RUNS_PER_LANE * width, share))
-        for block in blocks(lanes, width, Queue(jobs)):
+    def _run(self, members: list[int], lanes: Lanes, width: int, queue: Queue) -> Iterator[News]:
+        began, compiled = time.perf_counter(), lanes.compile_seconds
+        for block in blocks(lanes, width, queue):
             compiling, compiled = lanes.compile_seconds - compiled, lanes.compile_seconds
             seconds, began = time.perf_counter() - began - compiling, time.perf_counter()
             useful = block.useful_pages
@@ -84,7 +128,19 @@ class Stream:
             self.seconds[members[: len(useful)]] += seconds * useful / useful.sum()
             self._useful_pages += int(useful.sum())
             self._all_pages += block.all_pages
-            yield News(list(_by_plan(block, members)), block.pulls_under_way)
+            ended = list(_by_plan(block, members))
+            yield News(ended, block.pulls_under_way, self._plans[members[0]], seconds)
+
+
+def compile_ahead(plans: Sequence[Plan]) -> None:
+    """Compiles side by side what later simulations of these plans would, one after another."""
+    Stream(plans, [[range(plan.facts["requested"])] for plan in plans]).compile()
+
+
+def _is_fragile(plan: Plan) -> bool:
+    """Whether round-off can change a run. Track-and-Stop's weights magnify it."""
+    parts = jax.tree.leaves(plan.setup.simulator.algorithm, lambda x: isinstance(x, PlugIn))
+    return plan.facts["dtype"] == "float32" or any(isinstance(x, PlugIn) for x in parts)
 
 
 def _by_plan(block: Block, members: list[int]) -> Iterator[Ended]:

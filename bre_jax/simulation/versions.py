@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from bre_jax.algorithms.adviser import Adviser
+from bre_jax.algorithms.batches import MANY_ARMS
 from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.empirical import bare_posterior
 from bre_jax.algorithms.protocol import Algorithm
@@ -21,12 +22,15 @@ from bre_jax.algorithms.sampling.drawn import Closest
 from bre_jax.algorithms.sampling.tracking import PlugIn
 from bre_jax.algorithms.stopping.gap import Gap
 from bre_jax.algorithms.stopping.glrt import Glrt, is_independent
+from bre_jax.algorithms.stopping.intervals import Confident
+from bre_jax.algorithms.stopping.mixture import Mixture
 from bre_jax.algorithms.stopping.resample import Resample
+from bre_jax.arrays import distinct
 from bre_jax.errors import InputError
 from bre_jax.posteriors.conjugate import Moments
 from bre_jax.problems.divergences import DIVERGENCES
-from bre_jax.problems.environments import ResampledRewards
-from bre_jax.problems.problem import Problem
+from bre_jax.problems.environments import SINGLY, GaussianRewards, ResampledRewards
+from bre_jax.problems.problem import Problem, Task
 
 
 def stream_version(algorithm: Algorithm, problem: Problem) -> int:
@@ -105,11 +109,47 @@ def _mixture_in_next(algorithm: Any, problem: Problem) -> bool:
     return isinstance(algorithm, Adviser)
 
 
+def _whole_phases(algorithm: Any, problem: Problem) -> bool:
+    """At first, elimination methods made the pulls of a phase one by one."""
+    return isinstance(algorithm, Dueling) and algorithm.paced().planner.sampler.most_in_phase > 0
+
+
+def _sums_at_once(algorithm: Any, problem: Problem) -> bool:
+    """At first, a slot's rewards were drawn one by one, but for the sum of Gaussian ones."""
+    if algorithm.request_size(problem.task)[1] <= SINGLY:
+        return False
+    is_gaussian = isinstance(problem.environment, GaussianRewards)
+    return not is_gaussian or algorithm.reads_squares(problem.task)
+
+
+def _first_pulls_at_once(algorithm: Any, problem: Problem) -> bool:
+    """At first, even very many arms had a tick each for their first pulls."""
+
+    def opening(task: Task) -> Any:
+        return algorithm.paced().opening(task, algorithm.init(task, jax.random.key(0)))
+
+    return problem.model.arms > MANY_ARMS and jax.eval_shape(opening, problem.task) is not None
+
+
+def _finer_divergence(algorithm: Any, problem: Problem) -> bool:
+    """At first, a tick's divergences were only good to 1e-5, which decided some close choices."""
+    model, target = problem.model, problem.target
+    if isinstance(algorithm, Adviser):
+        return algorithm.question(problem.task).model.family in DIVERGENCES
+    if not isinstance(algorithm, Dueling) or model.family not in DIVERGENCES:
+        return False
+    kinds = Confident | Glrt | Mixture | Closest | PlugIn
+    parts = jax.tree.leaves(algorithm.planner[:2], lambda part: isinstance(part, kinds))
+    rules = [part for part in parts if isinstance(part, kinds)]
+    by_pairs = is_independent(model) and target.has_cover and target._compares_pairs(model)
+    return any(x.intervals == "kl" if isinstance(x, Confident) else by_pairs for x in rules)
+
+
 def _can_tie(problem: Problem) -> bool:
     """Whether two arms can give the same rewards."""
     truth = problem.environment
     if isinstance(truth, ResampledRewards):
-        return len(np.unique(truth.levels)) < len(truth.levels)
+        return len(distinct(np.asarray(truth.levels))) < len(truth.levels)
     return not (truth.follows("gaussian") or truth.follows("exponential"))
 
 
@@ -121,4 +161,8 @@ _CHANGES: list[Callable[[Any, Problem], Any]] = [
     _ties_of_ratings,
     _ties_of_many,
     _mixture_in_next,
+    _whole_phases,
+    _sums_at_once,
+    _first_pulls_at_once,
+    _finer_divergence,
 ]

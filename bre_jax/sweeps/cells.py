@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bre_jax.algorithms.adviser import Adviser
+from bre_jax.algorithms.dueling import Dueling
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.io.files import blaming
 from bre_jax.io.options import GOAL, SIMULATION, TABLE, TARGET, given
@@ -91,7 +93,7 @@ def _labels(inputs: Inputs, plan: Plan) -> dict[str, Any]:
         **{name: facts[name] for name in ("seed", "delta", "epsilon", "dtype")},
         "k": _count(getattr(inputs.problem, "target", None), "k", options.get("k")),
         "budget": _count(inputs.algorithm, "budget", options.get("budget")),
-        "batch": _count(inputs.algorithm, "batch", options.get("batch", 1)),
+        "batch": _batch(inputs.algorithm, options.get("batch", 1)),
         "threshold": options.get("threshold") or "",
         "max_pulls": int(plan.setup.simulator.max_pulls),
         "features": ",".join(options.get("features", [])),
@@ -102,7 +104,13 @@ def _labels(inputs: Inputs, plan: Plan) -> dict[str, Any]:
     return {name: labels.get(name, empty(name)) for name in LABELS}
 
 
-def _count(part: Any, name: str, otherwise: int | None) -> int | None:
+def _batch(algorithm: Algorithm, asked: int | str) -> Any:
+    if isinstance(algorithm, Dueling | Adviser):
+        return algorithm.batch
+    return _count(algorithm, "batch", asked)
+
+
+def _count(part: Any, name: str, otherwise: Any) -> Any:
     """Users' own parts need not have the field, nor keep a count in it."""
     value = getattr(part, name, None)
     return value if type(value) is int else otherwise

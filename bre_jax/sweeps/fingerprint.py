@@ -19,10 +19,12 @@ import jax
 import numpy as np
 
 from bre_jax.algorithms.sampling.drawn import Closest
-from bre_jax.io.files import TABLE_SUFFIXES, read_toml
+from bre_jax.arrays import slices
+from bre_jax.io.files import TABLE_SUFFIXES, blaming, read_toml
 from bre_jax.io.own_code import own_sources
 from bre_jax.io.specs import file_suffix, users_module
 from bre_jax.io.table_options import TableOptions, table_groups
+from bre_jax.io.tables import Table
 from bre_jax.problems.problem import About, Problem
 from bre_jax.problems.targets import TopK
 
@@ -46,14 +48,26 @@ def problem_digests(spec: str, table: Mapping[str, Any], problems: list[Any]) ->
     """For each problem that a spec has loaded, what its labels do not say of it."""
     if file_suffix(spec) in TABLE_SUFFIXES:
         options = TableOptions.parse(**table)
-        return [
-            _digest({column: rows.text(column).tolist() for column in options.columns})
-            for rows in table_groups(Path(spec), options).values()
-        ]
+        with blaming(spec):
+            groups = table_groups(Path(spec), options).values()
+            return [_table_digest(rows, options.columns) for rows in groups]
     if file_suffix(spec) == ".toml":
         # Through JSON and back, so that 1 and 1.0 are the same.
         return [_digest(json.loads(json.dumps(read_toml(Path(spec))), parse_int=float))]
     return [code_digest(spec, problem) for problem in problems]
+
+
+def _table_digest(table: Table, names: Collection[str]) -> str:
+    """The `_digest` of a dict with a list of cells for each name, made without those lists."""
+    digest = hashlib.sha256(b"{")
+    for place, name in enumerate(sorted(set(names))):
+        digest.update(f"{', ' * bool(place)}{json.dumps(name)}: [".encode())
+        for rows in slices(len(table)):
+            cells = json.dumps(table.text(name).cells(rows))[1:-1]
+            digest.update(f"{', ' * bool(rows.start)}{cells}".encode())
+        digest.update(b"]")
+    digest.update(b"}")
+    return digest.hexdigest()
 
 
 def code_digest(spec: str, built: Any) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bre_jax import checks
+from bre_jax.algorithms.batches import checked_batch
 from bre_jax.errors import InputError
 from bre_jax.io.files import TABLE_SUFFIXES, blaming, read_toml
 from bre_jax.io.options import GOAL, SIMULATION, TABLE, TABLE_ONLY, TARGET, given, parse_value
@@ -141,6 +142,8 @@ def _value(name: str, value: Any) -> Any:
         return spell_range(value)
     if name == "noise" and is_each(value):
         return value
+    if name == "batch" and isinstance(value, str):
+        return checked_batch(value)
     if "const" in option:
         if not isinstance(value, bool):
             raise InputError(f"{name} must be true or false, not {value!r:.60}")

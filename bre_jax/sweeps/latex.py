@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bre_jax.simulation.table import notes, rows
-from bre_jax.sweeps.selection import varying
+from bre_jax.sweeps.selection import worth_showing
 from bre_jax.text import plain, spell
 
 _FIGURES = ("runs", "mean pulls", "sd", "errors (95% interval)", "cut off", "failed", "guarantee")
@@ -24,7 +24,7 @@ _ESCAPES = str.maketrans(
 
 
 def latex_table(cells: Sequence[dict[str, Any]]) -> str:
-    labels = [*(label for label in varying(cells) if label != "algorithm"), "algorithm"]
+    labels = [*(label for label in worth_showing(cells) if label != "algorithm"), "algorithm"]
     figures = rows(cells)
     headings = [name for name in _FIGURES if name in figures[0]]
     body = [

@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bre_jax.algorithms.batches import grows
 from bre_jax.errors import InputError
 from bre_jax.io.files import replacing
 from bre_jax.problems.spreads import is_each
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # The columns, with their Arrow types. Labels are the same in all rows of a cell.
 OUTCOMES = {
@@ -47,11 +48,12 @@ _COLUMNS = (
     {"algorithm": "string"}
     | OUTCOMES
     | LABELS
-    | {"noise_each": "bool", "figures": "string", "cell": "string", "format_version": "int64"}
+    | {"noise_each": "bool", "batch_percent": "float64"}
+    | {"figures": "string", "cell": "string", "format_version": "int64"}
 )
 SCHEMA = pa.schema(_COLUMNS)
 # The format version that added a column. In older parts it is `empty`.
-_ADDED = {"threshold": 2, "figures": 2, "range": 3, "noise_each": 3}
+_ADDED = {"threshold": 2, "figures": 2, "range": 3, "noise_each": 3, "batch_percent": 4}
 
 _KEY = b"bre_jax"
 _CODED = [name for name, kind in LABELS.items() if kind == "string"]  # read 8 times faster so
@@ -104,10 +106,11 @@ def empty(column: str) -> Any:
 
 
 def columns_of(cell: str, labels: Mapping[str, Any]) -> dict[str, Any]:
-    """What all rows of a cell have. The label `noise` may be a word, but not its column."""
-    each = is_each(labels["noise"])
+    """What all rows of a cell have. `noise` and `batch` may be text as labels, not as columns."""
+    each, batch = is_each(labels["noise"]), labels["batch"]
     noise = {"noise": None if each else labels["noise"], "noise_each": each}
-    return {**labels, **noise, "cell": cell, "format_version": FORMAT_VERSION}
+    size = {"batch": None, "batch_percent": float(batch[:-1])} if grows(batch) else {}
+    return {**labels, **noise, **size, "cell": cell, "format_version": FORMAT_VERSION}
 
 
 def part_files(folder: Path) -> list[Path]:

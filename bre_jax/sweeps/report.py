@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bre_jax.algorithms.batches import grows
 from bre_jax.io.files import accessing
 from bre_jax.simulation.results import Totals
 from bre_jax.simulation.table import format_results
 from bre_jax.sweeps.latex import latex_table
 from bre_jax.sweeps.parts import LABELS, read_figures
-from bre_jax.sweeps.selection import select, varying
+from bre_jax.sweeps.selection import select, worth_showing
 from bre_jax.sweeps.shards import Shard
 from bre_jax.sweeps.store import Store, all_missing
 from bre_jax.text import spell
@@ -50,7 +51,7 @@ class Report:
 
     def arm_pulls(self) -> pd.DataFrame:
         """A row for each arm of each cell that has runs, with its mean pulls."""
-        shown = {*_IN_TITLES, *varying(self._cells)}
+        shown = {*_IN_TITLES, *worth_showing(self._cells)}
         labels = [name for name in LABELS if name in shown]
         frame = self._frame()[
             ["cell", *labels, "in_grid", "runs", "partial", "errors", "cut_off", "failed"]
@@ -81,10 +82,12 @@ class Report:
 
     def _frame(self) -> pd.DataFrame:
         whole = {name: "Int64" for name, kind in LABELS.items() if kind == "int64"}
+        if any(grows(cell["batch"]) for cell in self._cells):
+            del whole["batch"]
         return pd.DataFrame(self._cells).astype(whole)
 
     def __repr__(self) -> str:
-        labels = [label for label in varying(self._cells) if label != "algorithm"]
+        labels = [label for label in worth_showing(self._cells) if label != "algorithm"]
         tables = collections.defaultdict(list)
         for cell in self._cells:
             tables[tuple(cell[label] for label in labels)].append(cell)

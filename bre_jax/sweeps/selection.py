@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from bre_jax import checks
+from bre_jax.algorithms.batches import checked_batch, grows
 from bre_jax.errors import InputError
 from bre_jax.io.options import parse_value
 from bre_jax.io.ranges import spell_range
@@ -19,6 +20,8 @@ def select(manifest: Manifest, only: Mapping[str, Any]) -> dict[str, Any]:
         checks.choice("label", label, ["cell", *LABELS])
         if label == "range" and spell(wanted) != spell(None):
             wanted = spell_range(wanted)
+        if label == "batch" and "%" in str(wanted):
+            wanted = checked_batch(wanted)
         values = {
             name: name if label == "cell" else each["labels"][label] for name, each in cells.items()
         }
@@ -32,6 +35,12 @@ def select(manifest: Manifest, only: Mapping[str, Any]) -> dict[str, Any]:
 def varying(rows: Collection[Mapping[str, Any]]) -> list[str]:
     """The labels that differ among some cells."""
     return [label for label in LABELS if len({row[label] for row in rows}) > 1]
+
+
+def worth_showing(rows: Collection[Mapping[str, Any]]) -> list[str]:
+    """Those, and `batch` if it grows, since that makes another algorithm of the one named."""
+    shown = {*varying(rows), *("batch" for row in rows if grows(row["batch"]))}
+    return [label for label in LABELS if label in shown]
 
 
 def _matches(label: str, value: Any, wanted: Any) -> bool:

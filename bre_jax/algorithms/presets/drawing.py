@@ -35,7 +35,7 @@ def _drawing(
         epsilon: Any = 0.0,
         *,
         budget: Any = None,
-        batch: int = 1,
+        batch: int | str = 1,
         posterior: Kind = "auto",
         draws: Any = None,
         sampler: str = "auto",
@@ -110,7 +110,7 @@ eb_tc = _drawing(
 
 
 def next_advice(
-    delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int = 1, noise: str = "auto"
+    delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int | str = 1, noise: str = "auto"
 ) -> Adviser:
     """What `bre-jax next` advises, with a look after every batch.
 

@@ -23,7 +23,7 @@ def track_and_stop(
     epsilon: Any = 0.0,
     *,
     budget: Any = None,
-    batch: int = 1,
+    batch: int | str = 1,
     tracking: str = "d",
     stop: Any = "glrt",
     threshold: Any = None,
@@ -53,7 +53,7 @@ def oracle(
     *,
     weights: Any = None,
     budget: Any = None,
-    batch: int = 1,
+    batch: int | str = 1,
     stop: Any = "glrt",
     threshold: Any = None,
 ) -> Dueling:
@@ -75,7 +75,7 @@ def _bounding(name: str, doc: str, duel: Intervals, together: int = 1) -> Preset
         epsilon: Any = 0.0,
         *,
         budget: Any = None,
-        batch: int = 1,
+        batch: int | str = 1,
         intervals: str = duel.intervals,
         stop: Any = None,
         threshold: Any = None,
@@ -117,7 +117,7 @@ ugape_mcts = _bounding(
 
 def _racing(name: str, doc: str, intervals: str) -> Preset:
     def preset(
-        delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int = 1, threshold: str | None = None
+        delta: Any = 0.05, epsilon: Any = 0.0, *, batch: int | str = 1, threshold: str | None = None
     ) -> Dueling:
         duel = Survivors(Racing(intervals, threshold or "proven"))
         return Dueling(duel, **common_fields(name, delta, epsilon, None, batch))
@@ -133,7 +133,7 @@ kl_racing = _racing("kl-racing", "Racing with the family's own intervals.", "kl"
 
 def _fixed(name: str, doc: str, duel: SamplingRule, stop: StoppingRule | None = None) -> Preset:
     def preset(
-        delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int = 1
+        delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int | str = 1
     ) -> Dueling:
         return Dueling(duel, stop=stop, **common_fields(name, delta, epsilon, budget, batch))
 

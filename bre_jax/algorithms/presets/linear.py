@@ -51,7 +51,7 @@ def _lingape(name: str, doc: str, pair: str) -> Preset:
         epsilon: Any = 0.0,
         *,
         budget: Any = None,
-        batch: int = 1,
+        batch: int | str = 1,
         width: str | None = None,
         rule: str = "greedy",
         norm_bound: Any = None,
@@ -86,7 +86,7 @@ def _bayesgap(name: str, doc: str, usual_stop: str | None) -> Preset:
         epsilon: Any = 0.0,
         *,
         budget: Any = None,
-        batch: int = 1,
+        batch: int | str = 1,
         width: str | None = None,
         norm_bound: Any = None,
         stop: Any = usual_stop,
@@ -116,7 +116,7 @@ def xy_static(
     epsilon: Any = 0.0,
     *,
     budget: Any = None,
-    batch: int = 1,
+    batch: int | str = 1,
     stop: Any = "gap",
     threshold: Any = None,
 ) -> Dueling:
@@ -126,7 +126,9 @@ def xy_static(
     return Dueling(AllPairs(), stop=last, **fields)
 
 
-def rage(delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int = 1) -> Rage:
+def rage(
+    delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int | str = 1
+) -> Rage:
     """RAGE: drops arms in phases, each with the design that best tells the survivors apart."""
     return Rage(**common_fields("rage", delta, epsilon, budget, batch))
 

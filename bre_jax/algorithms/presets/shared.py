@@ -20,7 +20,7 @@ def named(name: str, doc: str, preset: Preset) -> Preset:
     return preset
 
 
-def common_fields(name: str, delta: Any, epsilon: Any, budget: Any, batch: int) -> dict[str, Any]:
+def common_fields(name: str, delta: Any, epsilon: Any, budget: Any, batch: Any) -> dict[str, Any]:
     """The fields that every preset sets."""
     return {"name": name, "delta": delta, "epsilon": epsilon, "budget": budget, "batch": batch}
 

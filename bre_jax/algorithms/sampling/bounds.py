@@ -5,10 +5,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from bre_jax.algorithms.empirical import Empirical, tally
+from bre_jax.algorithms.empirical import Empirical, on_means, tally
 from bre_jax.algorithms.requirements import require_fixed_noise, require_top_k
 from bre_jax.algorithms.rule import Look
-from bre_jax.algorithms.sampling.rule import Aim, Blocking, SamplingRule
+from bre_jax.algorithms.sampling.rule import Aim, Blocking, SamplingRule, closeness
 from bre_jax.algorithms.stopping.intervals import Intervals
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, coarse, one_hot
 
@@ -21,12 +21,16 @@ class Widest(Blocking):
     def reads(self, look: Look) -> tuple[str, ...]:
         return self.rule.reads(look)
 
-    def aim(self, look: Look, state: None, noise: None) -> tuple[None, Aim]:
-        verdict, widths = self.rule.with_widths(look)
+    def aim(self, look: Look, state: Any, noise: None) -> tuple[Any, Aim]:
+        state, verdict, widths = self.rule.with_widths(look, state)
         return state, self.following(verdict, widths)
 
     def select(self, look: Look, state: None, aim: Aim, noise: None) -> Array:
         return jnp.abs(aim.contrast) * aim.weights
+
+    def ranks(self, look: Look, state: None, aim: Aim, scores: Array) -> Array:
+        lower, means, upper = self.rule.bounds(look)
+        return closeness(look, on_means(look), means, upper - lower)
 
 
 class LilUcb(Empirical, SamplingRule):
@@ -40,12 +44,19 @@ class LilUcb(Empirical, SamplingRule):
         require_fixed_noise("lil-ucb", look.model)
 
     def aim(self, look: Look, state: None, noise: None) -> tuple[None, Aim]:
-        means, counts, divergence = tally(look)
-        time = coarse(lambda n: jnp.log(5 * jnp.log(n)), jnp.maximum(counts, 2))
-        radius = 1.5**2 * (time - jnp.log(look.delta)) / counts
-        _, index = divergence.gaussian_below().interval(means, radius)
-        highest = one_hot(argmax(index, None, MEAN_TOLERANCE), len(means))
-        return state, Aim(weights=highest.astype(means.dtype))
+        highest = one_hot(argmax(_index(look), None, MEAN_TOLERANCE), look.model.arms)
+        return state, Aim(weights=highest.astype(look.delta.dtype))
 
     def select(self, look: Look, state: None, aim: Aim, noise: Any) -> Array:
         return aim.weights
+
+    def ranks(self, look: Look, state: None, aim: Aim, scores: Array) -> Array:
+        index = _index(look)
+        return index - index.max()
+
+
+def _index(look: Look) -> Array:
+    means, counts, divergence = tally(look)
+    time = coarse(lambda n: jnp.log(5 * jnp.log(n)), jnp.maximum(counts, 2))
+    radius = 1.5**2 * (time - jnp.log(look.delta)) / counts
+    return divergence.gaussian_below().interval(means, radius)[1]

@@ -12,8 +12,10 @@ from bre_jax.algorithms.stopping.rule import StoppingRule, Verdict
 from bre_jax.noise import Shape
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import Kind
+from bre_jax.problems.targets import Target
 
 _TURNS = 32  # a large batch is planned in this many, or one for each arm if that is more
+_TIED = 0.01
 
 
 class Aim(NamedTuple):
@@ -61,6 +63,34 @@ class SamplingRule(Rule):
         if aim.contrast is None:
             return aim.scores
         return variance_reduction(look.model, look.posterior, aim.contrast)
+
+    def goals(self, look: Look, aim: Aim, size: Array) -> Array | None:
+        """If it follows shares, the pulls (N,) that each arm should have after `size` more."""
+        return None
+
+    def ranks(self, look: Look, state: Any, aim: Aim, scores: Array) -> Array:
+        """Otherwise, how urgent each arm (N,) is for a growing batch, given `select`'s scores.
+
+        Those will do, unless they only tell of one duel. The others then go by `closeness`.
+        """
+        if aim.contrast is None or not (look.model.is_plain and look.target.has_cover):
+            return scores
+        values = look.values
+        doubts = closeness(look, look.target, values.mean, jnp.sqrt(values.variance))
+        return beyond_duel(scores, aim.contrast, doubts)
+
+    def in_phases(self) -> Self:
+        """The same, asking for a whole `phase` at once if it has phases."""
+        return self
+
+    @property
+    def most_in_phase(self) -> int:
+        """The most pulls of one arm in a phase; 0 unless it works `in_phases`."""
+        return 0
+
+    def phase(self, look: Look, state: Any) -> Array:
+        """The pulls (N,) that must be made before it can decide anything."""
+        raise NotImplementedError
 
     def recommend(self, look: Look, state: Any, key: Array) -> Array:
         """The answer at the end of a fixed budget."""
@@ -142,3 +172,27 @@ class Sharing(SamplingRule):
     def select(self, look: Look, state: Any, aim: Aim, noise: Any) -> Array:
         shares = aim.weights
         return jnp.where(shares > 0, -look.counts.astype(shares.dtype) / shares, -jnp.inf)
+
+    def goals(self, look: Look, aim: Aim, size: Array) -> Array:
+        return by_shares(look, aim.weights, size)
+
+
+def by_shares(look: Look, shares: Array, size: Array) -> Array:
+    """Divides the pulls of the arms that have a share, and `size` more, by their `shares` (N,)."""
+    pulls = jnp.where(shares > 0, look.counts, 0).sum(dtype=jnp.int32).astype(shares.dtype)
+    return shares * ((pulls + size.astype(shares.dtype)) / shares.sum())
+
+
+def closeness(look: Look, target: Target, means: Array, widths: Array) -> Array:
+    """Minus how many of its own `widths` (N,) each arm would have to move to unseat the leader."""
+    cover = target.cover(target.best(means, look.ties), means, look.epsilon)
+    gaps = cover.least_by_arm(cover.margin - cover.gains(means))
+    # Arms that tie with the leader have no gap, and the widest of them goes first.
+    gaps = jnp.maximum(gaps, _TIED * widths.min())
+    return jnp.where(widths > 0, -gaps / widths, -jnp.inf)
+
+
+def beyond_duel(scores: Array, contrast: Array, doubts: Array) -> Array:
+    """The `doubts` if every arm outside the contrast has the same score of nothing."""
+    is_blank = (scores == scores.min()) & (scores <= 0)
+    return jnp.where((is_blank | (contrast != 0)).all(), doubts, scores)

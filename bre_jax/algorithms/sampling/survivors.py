@@ -1,23 +1,40 @@
 """Sampling rules that pull the surviving arms in turn."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
+from bre_jax.algorithms.batches import MOST_AT_ONCE
 from bre_jax.algorithms.empirical import Empirical, tally
 from bre_jax.algorithms.requirements import require_top_k
 from bre_jax.algorithms.rule import Look
 from bre_jax.algorithms.sampling.rule import Aim, Blocking, Sharing
-from bre_jax.algorithms.stopping.elimination import rounds_made
+from bre_jax.algorithms.stopping.elimination import Pruning, Racing, rounds_made
+from bre_jax.checks import MAX_COUNT
 from bre_jax.errors import InputError
-from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot
+from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick, tolerance
 from bre_jax.parts import static
+
+_DROPPED_SINGLY = 64  # arms; with more, sorting them is quicker than a tick for each
 
 
 class Survivors(Blocking, Sharing):
     """Pulls all the arms that its stopping rule has not ruled out."""
+
+    rule: Racing | Pruning
+    phased: bool = static(default=False)
+
+    def in_phases(self) -> Self:
+        return self.replace(phased=True)
+
+    @property
+    def most_in_phase(self) -> int:
+        return self.phased * (1 if isinstance(self.rule, Racing) else MOST_AT_ONCE)
+
+    def phase(self, look: Look, state: Any) -> Array:
+        return _up_to(look, state.alive, self.rule.quota(look, state))
 
     def reads(self, look: Look) -> tuple[str, ...]:
         return self.rule.reads(look)
@@ -44,6 +61,20 @@ class Rejects(Empirical, Sharing):
     """
 
     halving: bool = static(default=False)
+    phased: bool = static(default=False)
+
+    def in_phases(self) -> Self:
+        return self.replace(phased=True)
+
+    @property
+    def most_in_phase(self) -> int:
+        return self.phased * MOST_AT_ONCE
+
+    def phase(self, look: Look, state: Field) -> Array:
+        left = state.alive.sum(dtype=jnp.int32)
+        rest = look.budget - jnp.where(state.alive, 0, look.counts).sum(dtype=jnp.int32)
+        quota = jnp.where(left > 2, self._quota(look, left), rest - rest // 2)
+        return _up_to(look, state.alive, quota)
 
     def check(self, look: Look) -> None:
         name, arms = "sequential-halving" if self.halving else "successive-rejects", look.model.arms
@@ -60,12 +91,19 @@ class Rejects(Empirical, Sharing):
     def aim(self, look: Look, state: Field, noise: None) -> tuple[Field, Aim]:
         scores, arms = self._scores(look, state), len(state.alive)
         left = state.alive.sum(dtype=jnp.int32)
-        drops = (left > 2) & (rounds_made(look, state.alive) >= self._quota(look, left, scores))
-        worst = argmax(jnp.where(state.alive, -scores, -jnp.inf), look.ties, MEAN_TOLERANCE)
-        state = state._replace(alive=state.alive & ~(drops & one_hot(worst, arms)))
+        made = rounds_made(look, state.alive)
+        drops = (left > 2) & (made >= self._quota(look, left))
+        badness = jnp.where(state.alive, -scores, -jnp.inf)
+        if self.phased and (self.halving or arms > _DROPPED_SINGLY):
+            sizes = jnp.arange(2, max(arms, 2) + 1, dtype=jnp.int32)
+            stay = jnp.where(self._quota(look, sizes) > made, sizes, 2).max()
+            leaving = _among_worst(badness, look.ties, left - stay)
+        else:
+            stay, leaving = left - 1, one_hot(argmax(badness, look.ties, MEAN_TOLERANCE), arms)
+        state = state._replace(alive=state.alive & ~(drops & leaving))
         if self.halving:
             means, counts, _ = tally(look)
-            is_over = drops & (left - 1 == _halves(arms)).any()
+            is_over = drops & (stay == _halves(arms)).any()
             state = state._replace(
                 counts=jnp.where(is_over, counts, state.counts),
                 sums=jnp.where(is_over, means * counts, state.sums),
@@ -81,15 +119,32 @@ class Rejects(Empirical, Sharing):
         new = counts - state.counts
         return jnp.where(new > 0, (means * counts - state.sums) / jnp.maximum(new, 1), means)
 
-    def _quota(self, look: Look, left: Array, like: Array) -> Array:
+    def _quota(self, look: Look, left: Array) -> Array:
         """The pulls that each of `left` survivors must have had for one to leave."""
-        arms, budget = len(like), jnp.asarray(look.budget, jnp.int32)
+        arms, budget, dtype = look.model.arms, jnp.asarray(look.budget, jnp.int32), look.delta.dtype
         if self.halving:
             sizes = _halves(arms)
-            return jnp.where(sizes >= left, budget // (sizes * len(sizes)), 0).sum(dtype=jnp.int32)
+            lots = (jnp.where(size >= left, budget // (size * len(sizes)), 0) for size in sizes)
+            return sum(lots, jnp.zeros_like(left))
         harmonic = 1 / 2 + sum(1 / i for i in range(2, arms + 1))
-        share = (budget - arms).astype(like.dtype) / (harmonic * left.astype(like.dtype))
+        share = (budget - arms).astype(dtype) / (harmonic * left.astype(dtype))
         return jnp.ceil(share).astype(jnp.int32)
+
+
+def _up_to(look: Look, alive: Array, quota: Array) -> Array:
+    """The pulls (N,) that bring each survivor to the quota, or as near as one request can."""
+    most = MOST_AT_ONCE // alive.sum(dtype=jnp.int32)
+    return jnp.where(alive, jnp.clip(quota - look.counts, 0, most), 0).astype(jnp.int32)
+
+
+def _among_worst(badness: Array, ties: Array, number: Array) -> Array:
+    """Marks so many arms (N,). Of those that tie with the last, the first in `ties` go."""
+    last = pick(-lax.sort(-badness), (number - 1).clip(0))
+    is_tied = jnp.abs(badness - last) <= tolerance(MEAN_TOLERANCE, last.dtype) * jnp.abs(last)
+    is_worse = (badness > last) & ~is_tied
+    place = number - is_worse.sum(dtype=jnp.int32) - 1
+    order = jnp.where(is_tied, ties, MAX_COUNT)
+    return is_worse | (is_tied & (order <= pick(lax.sort(order), place.clip(0))))
 
 
 def _halves(arms: int) -> np.ndarray:

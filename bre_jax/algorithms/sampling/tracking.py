@@ -3,18 +3,19 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from bre_jax import checks
 from bre_jax.algorithms.empirical import on_means, tally
 from bre_jax.algorithms.requirements import cannot, require_plain
 from bre_jax.algorithms.rule import Look
-from bre_jax.algorithms.sampling.rule import Aim, SamplingRule
+from bre_jax.algorithms.sampling.rule import Aim, SamplingRule, by_shares
 from bre_jax.algorithms.sampling.selections import exploring
 from bre_jax.algorithms.stopping.glrt import GRID, Glrt, is_independent
 from bre_jax.bounds.lower import is_best_arm, solver_obstacle
 from bre_jax.bounds.solvers import best_arm_step, tracking_step
 from bre_jax.noise import Shape
+from bre_jax.numerics import is_known_zero
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.posteriors.start import Kind
 from bre_jax.problems.divergences import Divergence, Gaussian
@@ -67,19 +68,18 @@ class PlugIn(SamplingRule):
 
     def aim(self, look: Look, state: Shares, noise: None) -> tuple[Shares, Aim]:
         means, divergence = _estimates(look)
-        pulls = (look.counts.sum(dtype=jnp.int32) + 1).astype(means.dtype)
+        pulls = look.counts.sum(dtype=jnp.int32).astype(means.dtype) + 1
         if is_best_arm(Task(look.model, look.target)):
-            # Arms with equal means must get equal weights, or float32's round-off picks the pull.
-            exact = divergence.replace(exact=True)
-            weights = best_arm_step(exact, means, state.weights, look.epsilon)
+            margin = None if is_known_zero(look.epsilon) else look.epsilon
+            weights = best_arm_step(divergence, means, state.weights, margin)
         else:
             leader, target = look.target.best(means, look.ties), on_means(look)
             rivals = target.alternatives(look.model, divergence, leader, means, look.epsilon, GRID)
-            weights = tracking_step(rivals, state.weights, lax.rsqrt(pulls + 16))
+            weights = tracking_step(rivals, state.weights, 1 / jnp.sqrt(pulls + 16))
         if state.goals is None:
             return Shares(weights, None), Aim(weights=pulls * weights)
         # Every arm's weight is kept over a floor, which is its forced exploration.
-        floor = lax.rsqrt(len(means) ** 2 + pulls) / 2
+        floor = 0.5 / jnp.sqrt(len(means) ** 2 + pulls)
         spare = jnp.maximum(weights - floor, 0)
         floored = floor + spare * ((1 - len(means) * floor) / spare.sum())
         goals = state.goals + floored * (pulls - state.goals.sum())
@@ -88,6 +88,12 @@ class PlugIn(SamplingRule):
     def select(self, look: Look, state: Shares, aim: Aim, noise: None) -> Array:
         lacking = aim.weights - look.counts.astype(aim.weights.dtype)
         return exploring(look.counts, lacking) if self.tracking == "d" else lacking
+
+    def goals(self, look: Look, aim: Aim, size: Array) -> Array:
+        goals = by_shares(look, aim.weights, size)
+        if self.tracking == "c":
+            return goals
+        return jnp.maximum(goals, jnp.sqrt(goals.sum()) - len(goals) / 2)  # forced exploration
 
 
 def _estimates(look: Look) -> tuple[Array, Divergence]:

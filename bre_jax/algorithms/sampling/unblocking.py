@@ -15,12 +15,13 @@ from bre_jax.algorithms.estimates import (
 from bre_jax.algorithms.findings import Findings, arms_to_try, chosen, is_testable
 from bre_jax.algorithms.misfit import LEAST_FREEDOM
 from bre_jax.algorithms.rule import Look
-from bre_jax.algorithms.sampling.rule import Aim, SamplingRule
+from bre_jax.algorithms.sampling.rule import Aim, SamplingRule, beyond_duel
 from bre_jax.algorithms.sampling.selections import variance_reduction
 from bre_jax.algorithms.stopping.waiting import OTHERS, longest_wait
 from bre_jax.numerics import argmax, one_hot, pick
 from bre_jax.problems.alternatives import FAR
 from bre_jax.problems.covers import Swaps
+from bre_jax.problems.model import Model
 
 _TURNS = 256  # a large batch is planned in so many, or in two for each unknown if that is more
 _NEAR = 1.5  # a rival that is ruled out still counts while it has under so many times the least
@@ -62,6 +63,14 @@ class Unblocking(SamplingRule):
         return state, Aim()
 
     def select(self, look: Look, state: Outlook, aim: Aim, noise: Any) -> Array:
+        scores, _ = self._urgency(look, state)
+        return one_hot(argmax(scores, look.ties), len(scores)).astype(scores.dtype)
+
+    def ranks(self, look: Look, state: Outlook, aim: Aim, scores: Array) -> Array:
+        return self._urgency(look, state)[1]
+
+    def _urgency(self, look: Look, state: Outlook) -> tuple[Array, Array]:
+        """The scores (N,) for one pull, and the ranks (N,) for a growing batch."""
         found, counts = state.found, look.record.pulls
         if found.fitted is not None:
             look = look._replace(posterior=look.posterior.converged())
@@ -82,7 +91,15 @@ class Unblocking(SamplingRule):
         scores = _first(is_due | (counts < state.fewest), -counts, scores)
         if found.fitted is not None:
             scores = jnp.where(found.uses_model, _testing_first(look, state, scores), scores)
-        return one_hot(argmax(scores, look.ties), len(scores)).astype(scores.dtype)
+        # The share of a threshold that the evidence would reach, were all other arms known.
+        reached = state.cover.least_by_arm(state.rates / thresholds) * counts / state.variances
+        doubts = jnp.where(jnp.isnan(reached), 0, -reached)
+        return scores, beyond_duel(scores, contrast, doubts)
+
+
+def first_pulls(model: Model) -> int:
+    """That an arm needs before it can be judged by its own rewards."""
+    return 2 if is_estimated(model) else 1
 
 
 def outlook_of(look: Look, found: Findings) -> Outlook:
@@ -94,7 +111,7 @@ def outlook_of(look: Look, found: Findings) -> Outlook:
     cover: Any = look.target.replace(link="identity").cover(leader, record.means, look.epsilon)
     # A gap's square is expected to be its variance more than it looks, which is half a nat.
     rates = (evidence + 0.5) * _errors(look, found, cover, variances)
-    first = 2 if is_estimated(look.model) else 1
+    first = first_pulls(look.model)
     is_new = jnp.where(found.uses_model, unknown, record.counts < first)
     is_known = cover.valid & (cover.variances(is_new.astype(rates.dtype)) == 0)
     # A new arm may be as close as the closest rival.

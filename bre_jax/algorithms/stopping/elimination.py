@@ -45,6 +45,10 @@ class Racing(Confident):
     def init(self, look: Look) -> Race:
         return Race(look.counts == 0, look.counts > 0, jnp.int32(0))
 
+    def quota(self, look: Look, state: Race) -> Array:
+        """The pulls that every survivor must have had for the next look."""
+        return state.rounds + 1
+
     def judge(self, look: Look, state: Race, key: None) -> tuple[Race, Verdict]:
         settled = jnp.where(state.accepted, jnp.inf, -jnp.inf)
         lower, means, upper = (jnp.where(state.alive, x, settled) for x in self.bounds(look))
@@ -88,14 +92,17 @@ class Pruning(Empirical, StoppingRule):
     def init(self, look: Look) -> Pruned:
         return Pruned(look.counts == 0, jnp.ones((), look.record.means.dtype))
 
+    def quota(self, look: Look, state: Pruned) -> Array:
+        """The pulls that every survivor must have had for the phase to end, as a float."""
+        events = math.log(2 * look.model.arms) + math.log(2) * state.phase
+        return jnp.ceil(jnp.exp2(state.phase) ** 2 / 2 * (events - jnp.log(look.delta)))
+
     def judge(self, look: Look, state: Pruned, key: None) -> tuple[Pruned, Verdict]:
         (means, _, divergence), tree = tally(look), look.target
         tree = tree if isinstance(tree, Maximin) else Maximin(tuple(range(len(means))))
         noisiest = jnp.sqrt(divergence.gaussian_below().variance(means).max())
-        growth = jnp.exp2(state.phase)
-        surprise = math.log(2 * len(means)) + math.log(2) * state.phase - jnp.log(look.delta)
-        is_due = rounds_made(look, state.alive) >= growth**2 / 2 * surprise
-        slack = 4 * noisiest / growth
+        is_due = rounds_made(look, state.alive) >= self.quota(look, state)
+        slack = 4 * noisiest / jnp.exp2(state.phase)
 
         def join(is_max: bool, below: Array) -> tuple[Array, Array]:
             value = jnp.nanmax(below) if is_max else jnp.nanmin(below)

@@ -14,10 +14,13 @@ from bre_jax.bounds import thresholds
 from bre_jax.numerics import MEAN_TOLERANCE, argmax, one_hot, pick
 from bre_jax.parts import static
 from bre_jax.problems.assumptions import Assumption
+from bre_jax.problems.divergences import Divergence
 from bre_jax.problems.targets import TopK, members_of
 from bre_jax.problems.trees import Maximin
 
 INTERVALS = ("hoeffding", "kl")
+
+Bounds = tuple[Array, Array, Array]
 
 
 class Confident(Empirical, StoppingRule):
@@ -58,13 +61,15 @@ class Confident(Empirical, StoppingRule):
         if self.intervals == "hoeffding":
             require_fixed_noise("intervals=hoeffding", look.model)
 
-    def bounds(self, look: Look) -> tuple[Array, Array, Array]:
+    def bounds(self, look: Look) -> Bounds:
         """Each arm's lower bound, mean and upper bound."""
-        means, counts, divergence = tally(look)
+        return self._bounds_of(look, *tally(look))
+
+    def _bounds_of(self, look: Look, means: Array, counts: Array, divergence: Divergence) -> Bounds:
         if self.intervals == "hoeffding":
             divergence = divergence.gaussian_below()
         if self.threshold == "proven":
-            threshold = thresholds.for_intervals(len(means), look.delta)
+            threshold = thresholds.for_intervals(look.model.arms, look.delta)
         else:
             threshold = thresholds.heuristic(counts if self.own_clock else counts.sum(), look.delta)
         threshold *= jnp.asarray(self.strictness, means.dtype)
@@ -104,12 +109,17 @@ class Intervals(Confident):
         if not isinstance(look.target, TopK | Maximin):
             raise cannot("a rule of intervals", "sets, paths or spanning trees as the target")
 
-    def judge(self, look: Look, state: None, key: None) -> tuple[None, Verdict]:
-        return state, self.with_widths(look)[0]
+    def judge(self, look: Look, state: Any, key: None) -> tuple[Any, Verdict]:
+        return self.with_widths(look, state)[:2]
 
-    def with_widths(self, look: Look) -> tuple[Verdict, Array]:
-        """The verdict, and for each arm (N,) the width of the interval that it stands for."""
-        tree, (lower, means, upper) = look.target, self.bounds(look)
+    def with_widths(self, look: Look, state: Any) -> tuple[Any, Verdict, Array]:
+        """The same, and for each arm (N,) the width of the interval that it stands for."""
+        return state, *self._by_bounds(look, *self.bounds(look))
+
+    def _by_bounds(
+        self, look: Look, lower: Array, means: Array, upper: Array
+    ) -> tuple[Verdict, Array]:
+        tree = look.target
         if not isinstance(tree, Maximin):
             return self._verdict(look, getattr(tree, "k", 1), lower, means, upper), upper - lower
         standing = tree.followed(upper, lower)

@@ -34,6 +34,13 @@ def waiting_for(look: Look, found: Estimates | None = None) -> Array:
     return is_alike & (((counts > 1) & (leverage > 0.5)) | is_flat)
 
 
+def needs_single_rewards(look: Look) -> Array:
+    """The arms (N,) that may still be waited for. A batch's sum would hide their repeats."""
+    record = look.record
+    others = record.counts - record.repeats.times.max(axis=1)
+    return (others < OTHERS) & (record.pulls < longest_wait(look.delta))
+
+
 def pulls_to_wait(look: Look) -> Array:
     """The pulls (N,) at which an arm's wait is expected to end."""
     pulls, repeats = look.record.pulls, look.record.repeats

@@ -22,7 +22,7 @@ from bre_jax.algorithms.estimates import (
 from bre_jax.algorithms.rule import Look
 from bre_jax.bounds import bets
 from bre_jax.bounds.bets import Pair
-from bre_jax.numerics import MEAN_TOLERANCE, pick, tolerance
+from bre_jax.numerics import MEAN_TOLERANCE, is_known_zero, pick, tolerance
 from bre_jax.posteriors.posterior import Posterior
 from bre_jax.problems.alternatives import FAR, Pairs
 from bre_jax.problems.covers import Cover, Swaps
@@ -139,9 +139,11 @@ def _welch(cover: Swaps, gaps: Array, noise: Noise) -> tuple[Pair, Array]:
 
 def _family(look: Look, cover: Swaps, least: Array) -> Priced:
     means, counts, kl = tally(look)
-    evidence = Pairs(cover, means, kl, True).costs(counts)
+    has_margin = not is_known_zero(look.epsilon)
+    evidence = Pairs(cover, means, kl, has_margin).costs(counts)
     both, pulls = cover.sides(means), cover.sides(counts)
-    level = kl.meeting(*both, pulls, cover.margin)
+    level = kl.meeting(*both, pulls, cover.margin if has_margin else None)
+    level = level if has_margin else jnp.minimum(level, both[0])
     levels = level, level + cover.margin
     # Round-off can put a level at the end of the range, which would look like endless evidence.
     evidence = jnp.where((evidence >= FAR) & (cover.margin < kl.highest - kl.lowest), 0, evidence)

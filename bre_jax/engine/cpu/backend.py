@@ -14,13 +14,14 @@ from bre_jax.engine.graph.nodes import Node
 from bre_jax.engine.graph.unroll import layout_for
 
 _MOST_CELLS = 3000  # computed in a step; more take too long to compile
+_SHORT_ROWS = 200  # XLA takes as long to start on the sum of a row as to add so many numbers
 
 
 @dataclasses.dataclass(frozen=True)
 class Cpu(Backend):
     def layout(self, program: Any, lanes: int) -> Layout | None:
         """`fusion` cannot take one lane."""
-        return layout_for(program, lanes, _MOST_CELLS) if lanes > 1 else None
+        return layout_for(program, lanes, _MOST_CELLS, _SHORT_ROWS) if lanes > 1 else None
 
     def split(self, layout: Layout, shape: Shape, array: Array) -> list[Array]:
         """One kernel compiles faster than many slices."""
@@ -29,13 +30,13 @@ class Cpu(Backend):
         def cells(array: Array) -> list[Array]:
             return [lax.broadcast(layout.take(i, shape, True, array), (1,)) for i in indices]
 
-        cell = (layout.lanes, length) if length else (layout.lanes,)
-        return fusion.fused(cells, [self.stored(array)], cell, [array.dtype] * len(indices))
+        dtypes = [array.dtype] * len(indices)
+        return fusion.fused(cells, [self.stored(array)], layout.shape(length), dtypes)
 
     def prepare(
-        self, goals: list[Node], inputs: Sequence[Node], lanes: int
+        self, goals: list[Node], inputs: Sequence[Node], layout: Layout
     ) -> Callable[[Sequence[Array]], list[Array]]:
-        return kernels.prepare(goals, inputs, lanes)
+        return kernels.prepare(goals, inputs, layout)
 
     def scan(self, step: Step, state: Any, noises: Any) -> Any:
         """Two ticks at a time write to each other's buffers, where one would need copies."""

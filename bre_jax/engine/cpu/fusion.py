@@ -21,9 +21,8 @@ from jax.interpreters import mlir
 from bre_jax.engine.graph.cells import is_plain
 from bre_jax.numerics import sound_options
 
-# An abort cannot be caught, so there is no trying these kernels out on another release.
-IS_TESTED = (0, 10, 2) <= jax.__version_info__ < (0, 13)
-ENABLED = IS_TESTED and os.environ.get("BRE_JAX_CPU_KERNELS") != "0"
+IS_TESTED = (0, 10, 2) <= jax.__version_info__ < (0, 13)  # any other release must pass `trial`
+ENABLED = os.environ.get("BRE_JAX_CPU_KERNELS") != "0"
 MOST_OPERATIONS = 1950  # at 2,000 XLA cuts a fusion into functions, which need layouts
 
 _UNWANTED_PASSES = (

@@ -1,12 +1,14 @@
 """The graph's evaluation in as few kernels as it allows."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from jax import Array, lax
 
 from bre_jax.engine.cpu.fusion import MOST_OPERATIONS, depending_on, fused, stored
+from bre_jax.engine.graph.cells import Layout
 from bre_jax.engine.graph.nodes import (
     Kind,
     Node,
@@ -23,7 +25,7 @@ _MOST_ARRAYS = 240  # that a kernel reads or writes; from 250, LLVM no longer ve
 
 
 def prepare(
-    goals: list[Node], inputs: Sequence[Node], lanes: int
+    goals: list[Node], inputs: Sequence[Node], layout: Layout
 ) -> Callable[[Sequence[Array]], list[Array]]:
     # The next step's kernels read the goals.
     is_stored = (Kind.CELL, Kind.INPUT)
@@ -38,10 +40,10 @@ def prepare(
     def evaluate(groups: list[list[Node]], values: dict[Node, Any]) -> dict[Node, Any]:
         for group in groups:
             if group[0].kind is Kind.CELL:
-                values |= _kernel(group, [x for x in group if x in passed_on], values, lanes)
+                values |= _kernel(group, [x for x in group if x in passed_on], values, layout)
                 continue
             for node in group:
-                result = node.function(*(_array(x, values, lanes) for x in node.arguments))
+                result = node.function(*(_array(x, values, layout) for x in node.arguments))
                 values[node] = stored(result) if node in read else result
         return values
 
@@ -89,23 +91,26 @@ def _cut(group: list[Node], users: dict[Node, set[Node]]) -> list[list[Node]]:
 
 
 def _kernel(
-    group: list[Node], results: list[Node], values: dict[Node, Any], lanes: int
+    group: list[Node], results: list[Node], values: dict[Node, Any], layout: Layout
 ) -> dict[Node, Array]:
-    shape, operands = group[0].shape(lanes), _operands(group)
+    length, operands = group[0].length, _operands(group)
+    broadcast = functools.partial(layout.broadcast, length, before=(1,))
     reads = {source: x for node in group for x in node.arguments for source in x.source()}
 
     def body(*arrays: Array) -> list[Array]:
         given, made = dict(zip(operands, arrays, strict=True)), dict[Node, Array]()
         for node in group:
-            arguments = (spread(x, given, made, (1, *shape), 1) for x in node.arguments)
+            arguments = (spread(x, given, made, broadcast) for x in node.arguments)
             made[node] = node.function(*arguments)
         return depending_on([made[reads[x]] for x in operands], [made[x] for x in results])
 
-    arrays = fused(body, [values[x] for x in operands], shape, [x.dtype for x in results])
+    dtypes = [x.dtype for x in results]
+    arrays = fused(body, [values[x] for x in operands], layout.shape(length), dtypes)
     return dict(zip(results, arrays, strict=True))
 
 
-def _array(node: Node, values: dict[Node, Any], lanes: int) -> Any:
+def _array(node: Node, values: dict[Node, Any], layout: Layout) -> Any:
     if node.is_inlined:
-        return lax.squeeze(spread(node, values, {}, (1, *node.shape(lanes)), 1), [0])
+        broadcast = functools.partial(layout.broadcast, node.length, before=(1,))
+        return lax.squeeze(spread(node, values, {}, broadcast), [0])
     return values[node]

@@ -23,7 +23,7 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def prepare(
-        self, goals: list[Node], inputs: Sequence[Node], lanes: int
+        self, goals: list[Node], inputs: Sequence[Node], layout: Layout
     ) -> Callable[[Sequence[Array]], list[Array]]:
         """The function from the inputs' arrays to the goals'. What needs no input is done now."""
 

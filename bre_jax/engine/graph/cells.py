@@ -20,7 +20,7 @@ from bre_jax.engine.graph.nodes import Kind, Node
 Shape = tuple[int, ...]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Value:
     """An array of one lane's shape, held whole or as cells. The other form is made on demand."""
 
@@ -32,15 +32,30 @@ class Value:
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Which axes are taken apart, and where a whole array has its lanes."""
+    """Which axes are taken apart, and where a whole array has its lanes.
+
+    A kernel vectorises along the last axis. That is the rows', unless there are none or they are
+    so short that it pays to go `across` the lanes.
+    """
 
     lanes: int
     long: float
+    across: bool = False
 
     @property
     def axis(self) -> int:
-        """A kernel vectorises along the last axis: the rows if there are any, else the lanes."""
-        return -1 if self.long == math.inf else 0
+        return -1 if self.across or self.long == math.inf else 0
+
+    def shape(self, length: int, lanes: int | None = None) -> Shape:
+        """Of a cell whose rows have this length, which may be 0."""
+        lanes = lanes or self.lanes
+        return (lanes,) if not length else (length, lanes) if self.axis else (lanes, length)
+
+    def broadcast(self, length: int, cell: Any, before: Shape = ()) -> Array:
+        """Any cell in that shape, with further axes `before` it."""
+        shape = *before, *self.shape(length)
+        first = len(shape) - cell.ndim if self.axis else len(before)
+        return lax.broadcast_in_dim(cell, shape, range(first, first + cell.ndim))
 
     def grid(self, shape: Shape) -> Shape:
         return tuple(1 if size >= self.long else size for size in shape)
@@ -64,20 +79,17 @@ class Layout:
             place = len(shape) if self.axis else 0
             starts.insert(place, 0)
             limits.insert(place, self.lanes)
-        length, lanes = self.row(shape)[0], self.lanes if laned else 1
-        return lax.reshape(lax.slice(array, starts, limits), (lanes, length)[: 2 if length else 1])
+        cell = self.shape(self.row(shape)[0], self.lanes if laned else 1)
+        return lax.reshape(lax.slice(array, starts, limits), cell)
 
     def join(self, shape: Shape, *cells: Array) -> Array:
-        if self.axis:
-            return jnp.stack(cells).reshape(*shape, self.lanes)
         length, before = self.row(shape)
-        if not length:
-            return jnp.stack(cells, 1).reshape(self.lanes, *shape)
-        rows = jnp.stack([self.as_row(length, cell) for cell in cells], 1)
-        return rows.reshape(self.lanes, before, -1, length).mT.reshape(self.lanes, *shape)
-
-    def as_row(self, length: int, cell: Array) -> Array:
-        return lax.broadcast_in_dim(cell, (self.lanes, length), range(cell.ndim))
+        rows = [self.broadcast(length, cell) for cell in cells]
+        if self.axis:
+            stacked = jnp.stack(rows).reshape(before or 1, -1, length or 1, self.lanes)
+            return stacked.swapaxes(1, 2).reshape(*shape, self.lanes)
+        stacked = jnp.stack(rows, 1).reshape(self.lanes, before or 1, -1, length or 1)
+        return stacked.mT.reshape(self.lanes, *shape)
 
     def cells(self, value: Value) -> np.ndarray:
         if value.cells is None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 _serial = itertools.count()
 
@@ -23,7 +23,7 @@ class Kind(enum.Enum):
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Node:
-    """`function(*arguments)`. Elementwise nodes are (lanes,), or (lanes, length) for a row."""
+    """`function(*arguments)`. An elementwise node has a number for each lane, or a row."""
 
     kind: Kind
     function: Any = None
@@ -36,11 +36,8 @@ class Node:
         """The nearest arguments that have to be computed, or given."""
         return (source for argument in self.arguments for source in argument.source())
 
-    def shape(self, lanes: int) -> tuple[int, ...]:
-        return (lanes, self.length) if self.length else (lanes,)
-
     def source(self) -> tuple["Node", ...]:
-        """The same for a use of this node, which has at most one."""
+        """The same for a use of this node."""
         return {Kind.CONSTANT: (), Kind.VIEW: self.arguments}.get(self.kind, (self,))
 
     @property
@@ -49,16 +46,15 @@ class Node:
 
 
 def spread(
-    node: Node, given: dict[Node, Any], made: dict[Node, Array], shape: tuple, lanes_at: int
+    node: Node, given: dict[Node, Any], made: dict[Node, Array], broadcast: Callable[[Any], Array]
 ) -> Array:
-    """The node's value in this shape, whose axis `lanes_at` has the lanes."""
+    """The node's value in the shape that `broadcast` gives."""
     if node not in made:
         if node.kind is Kind.CONSTANT and node.arguments:
-            arguments = [spread(x, given, made, shape, lanes_at) for x in node.arguments]
-            made[node] = node.function(*arguments)
+            made[node] = node.function(*(spread(x, given, made, broadcast) for x in node.arguments))
         else:
             own = node.function(*map(given.get, node.arguments)) if node.is_inlined else given[node]
-            made[node] = lax.broadcast_in_dim(own, shape, range(lanes_at, lanes_at + own.ndim))
+            made[node] = broadcast(own)
     return made[node]
 
 

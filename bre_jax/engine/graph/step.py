@@ -52,7 +52,7 @@ def stepper(backend: Backend, layout: Layout, program: Any, fixed: Any) -> Step:
     inputs += map(layout.whole, extra)
     results = unroll(layout, program, values + state + extra)
     goals = [node for value in results for node in _nodes(layout, value)]
-    function = backend.prepare(goals, inputs, layout.lanes)
+    function = backend.prepare(goals, inputs, layout)
 
     def step(state: Any, extra: Any) -> Any:
         arrays = function(jax.tree.leaves((state, jax.tree.map(backend.stored, extra))))
@@ -80,7 +80,7 @@ def _nodes(layout: Layout, value: Value) -> list[Node]:
         whole = layout.whole(value)
         return [whole if value.laned else Node(Kind.OPAQUE, spread, (whole,))]
     length = layout.row(value.aval.shape)[0]
-    as_row = functools.partial(layout.as_row, length)
+    as_row = functools.partial(layout.broadcast, length)
     return [
         cell if cell.length == length else Node(Kind.OPAQUE, as_row, (cell,))
         for cell in layout.cells(value).flat

@@ -5,22 +5,28 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.extend import core
 
 from bre_jax.engine.graph.cells import Layout, Shape, Value, grid_of
-from bre_jax.engine.graph.nodes import Kind, Node
+from bre_jax.engine.graph.nodes import Kind, Node, ancestors
 from bre_jax.engine.graph.rules import ELEMENTWISE, REARRANGING, REDUCTIONS, Rules
 
 _MOVE_COST = 3  # in cells, of moving one into or out of a whole array
+_REPEATS = 4  # how often a tick may do the same work, as when both rules hold one test
+_ENOUGH_LANES = 16
+_UNCHANGING = {"copy", "reshard", "stop_gradient"}  # no derivative is taken of a graph
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
-def layout_for(program: Any, lanes: int, most_cells: int) -> Layout | None:
+def layout_for(program: Any, lanes: int, most_cells: int, short_rows: int = 0) -> Layout | None:
     """The layout that takes the most axes apart, and computes about so many cells in a step.
 
-    It is None if most of the work is in loops, which stay whole, as the slots of a batch are.
+    It is None if most of the work is in loops, which stay whole, as the slots of a batch are. If
+    no row is longer than `short_rows`, kernels go across the lanes.
     """
     equations = list(_flattened(program.jaxpr))
     if sum(map(_inner_equations, equations)) > len(equations):
@@ -33,9 +39,21 @@ def layout_for(program: Any, lanes: int, most_cells: int) -> Layout | None:
     last_whole = min((size for size in sizes if size > second_longest), default=math.inf)
     for long in sorted(sizes | {2, math.inf}, reverse=True):
         layout, most = Layout(lanes, long), most_cells * (2.5 if long == last_whole else 1)
-        if sum(math.prod(layout.grid(shape)) for shape in shapes) <= most:
+        cells = sum(math.prod(layout.grid(shape)) for shape in shapes)
+        if cells <= most or (cells <= _REPEATS * most and _distinct(layout, program) <= most):
             break
-    return layout
+    across = max(sizes, default=0) <= short_rows and lanes >= _ENOUGH_LANES
+    return Layout(lanes, layout.long, across and layout.long < math.inf)
+
+
+def _distinct(layout: Layout, program: Any) -> int:
+    """The cells that are left once equal ones are merged, and unused ones dropped."""
+    inputs = [Value(aval, True, Node(Kind.INPUT)) for aval in program.in_avals]
+    results = unroll(layout, program, inputs)
+    goals = [x for value in results if value.cells is not None for x in value.cells.flat]
+    goals += [value.whole for value in results if value.whole is not None]
+    nodes = ancestors([Node(Kind.OPAQUE, None, tuple(goals))])
+    return sum(1 if node.kind is Kind.CELL else len(node.arguments) for node in nodes)
 
 
 def _flattened(jaxpr: Any) -> Iterator[Any]:
@@ -45,6 +63,8 @@ def _flattened(jaxpr: Any) -> Iterator[Any]:
 
 
 def _inner_equations(equation: Any) -> int:
+    if equation.primitive.name == "custom_vmap_call":  # it has its own way with the lanes
+        return 0
     bodies = (x.jaxpr for x in equation.params.values() if isinstance(x, core.ClosedJaxpr))
     return sum(1 + _inner_equations(inner) for body in bodies for inner in body.eqns)
 
@@ -53,7 +73,8 @@ def _costly_shapes(equation: Any) -> list[Shape]:
     name = equation.primitive.name
     if name in ELEMENTWISE or name in REDUCTIONS or name == "dynamic_slice":
         return [max((x.aval.shape for x in equation.invars), key=math.prod)]
-    return [] if name in REARRANGING else _MOVE_COST * [x.aval.shape for x in equation.outvars]
+    is_free = name in REARRANGING or name in _UNCHANGING
+    return [] if is_free else _MOVE_COST * [x.aval.shape for x in equation.outvars]
 
 
 def given(array: Any, aval: Any, laned: bool) -> Value:
@@ -63,29 +84,45 @@ def given(array: Any, aval: Any, laned: bool) -> Value:
 
 def unroll(layout: Layout, program: Any, inputs: list[Value]) -> list[Value]:
     """The program's results, as a graph on its inputs' nodes."""
-    rules = Rules(layout)
+    rules, done = Rules(layout), dict[Any, Any]()
+
+    def constant(array: Any, aval: Any) -> Value:
+        value = given(array, aval, False)
+        if isinstance(array, jax.core.Tracer) or not layout.has_cells(aval):
+            return value
+        if not aval.shape:
+            value.cells = grid_of(rules.constant(array, aval.dtype), ())
+        return done.setdefault((aval, np.asarray(array).tobytes()), value)
 
     def replay(program: Any, inputs: list[Value]) -> list[Value]:
         jaxpr = program.jaxpr
         values = dict(zip(jaxpr.invars, inputs, strict=True))
         for variable, array in zip(jaxpr.constvars, program.consts, strict=True):
-            values[variable] = given(array, variable.aval, False)
+            values[variable] = constant(array, variable.aval)
 
         def read(variable: Any) -> Value:
-            if not isinstance(variable, core.Literal):
-                return values[variable]
-            value = given(variable.val, variable.aval, False)
-            if layout.has_cells(value.aval) and not value.aval.shape:
-                value.cells = grid_of(rules.constant(variable.val, value.aval.dtype), ())
-            return value
+            is_literal = isinstance(variable, core.Literal)
+            return constant(variable.val, variable.aval) if is_literal else values[variable]
 
         for equation in jaxpr.eqns:
             operands, call = list(map(read, equation.invars)), _CALLS.get(equation.primitive.name)
-            results = replay(equation.params[call], operands) if call else apply(equation, operands)
+            if equation.primitive.name in _UNCHANGING:
+                results = operands
+            elif call:
+                results = replay(equation.params[call], operands)
+            else:
+                results = apply(equation, operands)
             values.update(zip(equation.outvars, results, strict=True))
         return list(map(read, jaxpr.outvars))
 
     def apply(equation: Any, inputs: list[Value]) -> list[Value]:
+        """Both rules often do the same work, which is then done once."""
+        key = equation.primitive, *equation.params.items(), *inputs
+        if key not in done:
+            done[key] = applied(equation, inputs)
+        return done[key]
+
+    def applied(equation: Any, inputs: list[Value]) -> list[Value]:
         def bind(*arrays: Any) -> list[Array]:
             result = equation.primitive.bind(*arrays, **equation.params)
             return result if equation.primitive.multiple_results else [result]

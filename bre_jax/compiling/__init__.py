@@ -1,0 +1,1 @@
+"""Less waiting for XLA: programs compiled side by side, cheaply, or by an earlier command."""

@@ -1,0 +1,87 @@
+"""Reads the wanted columns of a table's file, if there is room for them."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bre_jax.errors import InputError
+from bre_jax.io.blocks import Source
+from bre_jax.io.collect import Collector, Indices
+from bre_jax.io.columns import fold
+from bre_jax.io.tables import Table
+from bre_jax.io.text_tables import open_text
+from bre_jax.io.totals import Totals
+from bre_jax.machine import spare_memory
+
+MAX_BYTES = 2**28
+
+_KNOWN_WORDS = 2**17  # over all columns, while the file is read
+_ROW_BYTES, _WORD_BYTES = 24, 16  # what is built from a table takes about so much for each
+_DECIMAL_COMMA = re.compile(r"\n[+-]?\d+,(\d{1,2}|\d{4,})\n")
+
+
+def read_table(path: Path, wanted: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """The `wanted` columns, which also show where the header is, and the `optional` ones."""
+    size = path.stat().st_size
+    if size > MAX_BYTES:
+        raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
+    if path.suffix.lower() == ".parquet":
+        from bre_jax.io.parquet_tables import open_parquet  # here, as pandas is slow to import
+
+        opened = open_parquet(path, [*wanted, *optional])
+    else:
+        opened = open_text(path, wanted)
+    with opened as source:
+        return _collect(source, wanted, optional, size)
+
+
+def _collect(source: Source, wanted: Sequence[str], optional: Sequence[str], size: int) -> Table:
+    places = _places(source.header, [*wanted, *optional])
+    most = _KNOWN_WORDS // max(len(places), 1)
+    kept, alone = {place: Collector(most) for place in places}, Collector(most)
+    skipped, totals = Indices(), Totals()  # a row's line is its number plus the lines skipped
+    rows, commas_likely, spare = 0, source.separator == ";", spare_memory()
+    for block in source.blocks:
+        sizes = np.bincount(block.filled.rows, minlength=len(block.lines))
+        totals.add(block, sizes)
+        if source.separator and _DECIMAL_COMMA.search(block.text):
+            commas_likely = True
+        is_kept = sizes > 0
+        for place, column in kept.items():
+            column.extend(block.words, block.column(place)[is_kept])
+        only = np.zeros_like(sizes)
+        only[block.filled.rows] = block.filled.codes
+        alone.extend(block.words, np.where(sizes == 1, only, 0)[is_kept])
+        lines = block.lines[is_kept]
+        skipped.extend(lines - np.arange(rows, rows + len(lines)))
+        rows += len(lines)
+        held = sum(x.nbytes + _WORD_BYTES * x.words for x in (alone, *kept.values()))
+        _check_room(held + _ROW_BYTES * rows, block.share, spare)
+    totals.refuse(source.header, _places(source.header, wanted))
+    shifts = skipped.array()
+
+    def line(row: int) -> str:
+        return str(row + int(shifts[row]))
+
+    columns = [column.column(source.header[place], line) for place, column in kept.items()]
+    return Table(source.header, columns, alone.column("", line), commas_likely, size)
+
+
+def _places(header: Sequence[str], names: Sequence[str]) -> list[int]:
+    folded = set(map(fold, names))
+    return [place for place, name in enumerate(header) if fold(name) in folded]
+
+
+def _check_room(needed: int, share: float, spare: int) -> None:
+    """From the `share` of the file read so far, since a cgroup's limit kills without a word.
+
+    The first blocks are no guide, as all their words are new.
+    """
+    expected = needed / share if share >= 0.02 else needed
+    if expected > spare:
+        raise InputError(
+            f"the table needs {'about' if share >= 0.02 else 'over'} {expected / 2**20:,.0f} MiB "
+            f"of memory, and {spare / 2**20:,.0f} MiB are left; allow more, or use fewer rows"
+        )

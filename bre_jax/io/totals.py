@@ -1,0 +1,48 @@
+"""Finds the row of totals that a spreadsheet may have among its observations."""
+
+import collections
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from bre_jax.io.blocks import Block
+from bre_jax.io.columns import refusal
+
+_TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
+_EITHER = re.compile(rf"\n({_TOTAL.pattern}|(?:sum|average|mean|overall):?)(?=\n)", re.IGNORECASE)
+
+
+class Totals:
+    """A word that a column has twice is a name. One such as "average" may be a name or a remark
+    even so, and counts only where totals stand."""
+
+    def __init__(self) -> None:
+        self._counts: collections.Counter[tuple[int, str]] = collections.Counter()
+        self._rows: dict[tuple[int, str], tuple[int, bool]] = {}  # its line; whether it is alone
+        self._ends: list[int] = []  # the first and the last line with more than one cell
+
+    def add(self, block: Block, sizes: np.ndarray) -> None:
+        """`sizes` counts each row's cells that are not empty."""
+        if len(full := block.lines[sizes > 1]):
+            self._ends = [(self._ends or full)[0], full[-1]]
+        for word in _EITHER.findall(block.text):
+            is_it = block.filled.codes == block.words.index(word)
+            rows = block.filled.rows[is_it]
+            found = np.unique(block.filled.places[is_it], return_index=True, return_counts=True)
+            for place, first, count in zip(*found, strict=True):
+                self._counts[place, word] += count
+                self._rows[place, word] = block.lines[rows[first]], sizes[rows[first]] == 1
+
+    def refuse(self, header: Sequence[str], wanted: Collection[int]) -> None:
+        found = sorted(
+            (place, line, word)
+            for (place, word), (line, is_alone) in self._rows.items()
+            if self._counts[place, word] == 1
+            if _TOTAL.fullmatch(word)
+            or ((place == 0 or place in wanted) and (is_alone or line in self._ends))
+        )
+        for place, line, word in found[:1]:
+            count = sum(each[0] == place for each in found)
+            reason = "looks like a total; remove the row or rename it"
+            raise refusal(line, header[place], word, reason, count)
