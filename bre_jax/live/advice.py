@@ -62,11 +62,12 @@ class Advice:
     _setting: Setting
     _record: Record
     _found: Findings
+    _doubts: tuple[str, ...] = ()
 
     @property
     def stop(self) -> bool:
         """Whether the evidence for `recommend` is enough."""
-        return bool(self._found.verdict.stop)
+        return bool(self._found.verdict.stop) and not self._doubts
 
     @property
     def recommend(self) -> list[Any]:
@@ -147,6 +148,7 @@ class Advice:
             "guarantee": self.guarantee,
             "assumes": self.assumes,
             "unmet": list(self._label.unmet),
+            "doubts": list(self._doubts),
             "evidence": float(self._found.verdict.evidence),
             "threshold": float(self._found.verdict.threshold),
             "waiting_for": [names[arm] for arm in np.flatnonzero(self._reading.case.waiting)],

@@ -68,6 +68,7 @@ class Experiment:
             arms = builtins.range(checks.count("arms", arms, most=MAX_ARMS))
         self.arms = tuple(arms.tolist() if hasattr(arms, "tolist") else arms)
         self.about, self._has_warned = About(), False
+        self._doubts: tuple[str, ...] = ()  # why a table may not mean what it was taken to
         self._numbers = {name: number for number, name in enumerate(self.arms)}
         self._is_binary, self._minimize = family == "bernoulli", minimize
         if len(self._numbers) < checks.count("the number of arms", len(arms), most=MAX_ARMS):
@@ -146,8 +147,11 @@ class Experiment:
         counts, findings = self._plan(given, checked_batch(batch))
         allocation = {self.arms[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
         setting = Setting(self.arms, self._task, self._adviser, self.about, self._signed, given)
-        advice = Advice(collections.Counter(allocation), setting, self._record, findings)
-        misfit.warn(self.about.group, "" if self._has_warned else advice._flaw)
+        advice = Advice(
+            collections.Counter(allocation), setting, self._record, findings, self._doubts
+        )
+        for flaw in (*self._doubts, "" if self._has_warned else advice._flaw):
+            misfit.warn(self.about.group, flaw)
         self._has_warned = bool(advice._flaw)
         return advice
 

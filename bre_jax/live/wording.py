@@ -43,6 +43,8 @@ def format_advice(summary: dict[str, Any]) -> str:
 
 
 def _verdict(summary: dict[str, Any]) -> str:
+    if summary["doubts"]:
+        return "GO ON: the table may not mean what it was taken to; see the warning."
     if summary["guarantee"] == "none" and summary["model"] == "in doubt":
         return "GO ON: the model fits poorly; see the warning."
     if summary["model"] == "in doubt":
