@@ -62,7 +62,7 @@ def test_an_experiment_counts_the_pulls_done_and_under_way(frame, save):
     experiment = bre.load_experiment(save(frame), **BY_ARM)
     assert experiment.about.notes[0] == "3 arms, 1,714 pulls done, 286 under way"
     means = frame.groupby("arm", sort=False).y.mean()
-    np.testing.assert_allclose(experiment._record.means, means)
+    np.testing.assert_allclose(experiment._book._record.means, means)
 
 
 @pytest.mark.parametrize(

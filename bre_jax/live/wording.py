@@ -6,7 +6,7 @@ from typing import Any
 
 from bre_jax.text import aligned, plain, title
 
-_SHOWN_ARMS = 20
+_SHOWN_ARMS, _SHOWN_ITEMS = 20, 10
 
 _GUARANTEES = {
     "frequentist": "A stop is wrong in under {delta:g} of experiments, however often you look "
@@ -39,12 +39,14 @@ def format_advice(summary: dict[str, Any]) -> str:
     if (chance := summary["probability_good"]) is not None:
         shown = f"{'over ' * (chance >= 0.999)}{min(chance, 0.999):.1%}"
         lines[-1] += f" (probability that it is good: {shown})"
-    return "\n".join([*lines, "", *_table(summary), "", *_promise(summary)])
+    return "\n".join([*lines, "", *_table(summary), *_cells(summary), "", *_promise(summary)])
 
 
 def _verdict(summary: dict[str, Any]) -> str:
     if summary["doubts"]:
         return "GO ON: the table may not mean what it was taken to; see the warning."
+    if summary["is_certain"]:
+        return "STOP: no score that is still missing could change the answer."
     if summary["guarantee"] == "none" and summary["model"] == "in doubt":
         return "GO ON: the model fits poorly; see the warning."
     if summary["model"] == "in doubt":
@@ -53,6 +55,8 @@ def _verdict(summary: dict[str, Any]) -> str:
         more = f"; and {len(waiting) - 5:,} more" * (len(waiting) > 5)
         pulls = {str(arm["arm"]): arm["pulls"] for arm in summary["arms"]}
         why = " Rewards that are mostly one value may hide rare large ones; see --range."
+        if summary["matched_by"] == "block":
+            why += " With one reward of each arm in a block, use --item."
         why *= any(pulls[name] > 1 for name in waiting)
         return f"GO ON: too little is known of {plain('; '.join(waiting[:5]))}{more}.{why}"
     evidence, threshold = summary["evidence"], summary["threshold"]
@@ -67,7 +71,8 @@ def _verdict(summary: dict[str, Any]) -> str:
 def _table(summary: dict[str, Any]) -> list[str]:
     arms, allocation, leads = shown_arms(summary), summary["allocation"], summary["lead"]
     heading = "if you go on" if summary["stop"] else "next pulls"
-    figures = _figures(arms)
+    is_pooled, has_items = summary["matched_by"] is None, summary["matched_by"] == "item"
+    figures = _figures([arm["interval"] for arm in arms] if is_pooled else list(leads.values()))
 
     def between(ends: list[float] | None) -> str:
         return " to ".join(format(x, figures) for x in ends or []) or "-"
@@ -75,10 +80,10 @@ def _table(summary: dict[str, Any]) -> list[str]:
     rows = [
         {
             "arm": plain(str(arm["arm"])),
-            "pulls": f"{arm['pulls']:,}",
+            "items" if has_items else "pulls": f"{arm['pulls']:,}",
             **({"under way": f"{arm['pending']:,}"} if any(a["pending"] for a in arms) else {}),
             "estimate": "-" if arm["estimate"] is None else format(arm["estimate"], figures),
-            "95% interval": between(arm["interval"]),
+            **({"95% interval": between(arm["interval"])} if is_pooled else {}),
             **({"behind by": between(leads.get(arm["arm"]))} if any(leads.values()) else {}),
             heading: f"{allocation[arm['arm']]:,}",
         }
@@ -87,9 +92,25 @@ def _table(summary: dict[str, Any]) -> list[str]:
     lines = aligned(rows)
     if rest := len(summary["arms"]) - len(arms):
         lines.append(f"The other {rest:,} arms get no pulls; --json lists them.")
-    if any(leads.values()):
+    if not is_pooled:
+        shared = f"{summary['matched_by']}s"
+        lines.append(f"An estimate is the leader's mean less its lead on the {shared} of both.")
+    elif any(leads.values()):
         lines.append('"behind by" allows for repeated looks, which the 95% intervals do not.')
     return lines
+
+
+def _cells(summary: dict[str, Any]) -> list[str]:
+    """The next cells, item by item."""
+    arms: dict[str, list[str]] = {}
+    for cell in summary["cells"]:
+        arms.setdefault(str(cell["item"]), []).append(str(cell["arm"]))
+    lines = [
+        f"score item {plain(item)}: {plain('; '.join(names))}"
+        for item, names in list(arms.items())[:_SHOWN_ITEMS]
+    ]
+    more = [f"and {len(arms) - len(lines):,} more items; --json lists them."]
+    return ["", *lines, *more * (len(arms) > len(lines))] if lines else []
 
 
 def _promise(summary: dict[str, Any]) -> list[str]:
@@ -125,8 +146,8 @@ def shown_arms(summary: dict[str, Any], most: int | None = None) -> list[dict[st
     return [arm for arm in summary["arms"] if arm["arm"] in names]
 
 
-def _figures(arms: Sequence[dict[str, Any]]) -> str:
+def _figures(intervals: Sequence[Any]) -> str:
     """A format with the digits that the narrowest interval needs."""
-    widths = [high - low for low, high in (arm["interval"] or (0, 0) for arm in arms) if high > low]
+    widths = [high - low for low, high in (ends or (0, 0) for ends in intervals) if high > low]
     decimals = 2 - math.floor(math.log10(min(widths))) if widths else None
     return ".6g" if decimals is None or not -9 < decimals < 9 else f",.{max(decimals, 0)}f"

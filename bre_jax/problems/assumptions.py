@@ -82,7 +82,16 @@ def _follows_features(problem: Problem) -> Any:
     )
 
 
-INDEPENDENT = Assumption("rewards are independent, and their means do not drift")
+INDEPENDENT = Assumption(
+    "rewards are independent, and their means do not drift",
+    lambda problem: not problem.model.shared_items,
+)
+WHOLE_LIST = Assumption("the best is judged by the mean over the listed items, and no others")
+NEARLY_GAUSSIAN_DIFFERENCES = Assumption(
+    "two arms' differences are close enough to Gaussian for their spread to be estimated, with "
+    "no rare huge values",
+    is_approximation=True,
+)
 SUB_GAUSSIAN = Assumption("the noise is sub-Gaussian at the given sigma", _is_sub_gaussian)
 GAUSSIAN = Assumption("the noise is Gaussian with the given sigma", _is_gaussian)
 NEARLY_GAUSSIAN = Assumption(

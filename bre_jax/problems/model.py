@@ -49,6 +49,8 @@ class Model(Part):
         features_only_name: whether a table's features do no more, in `next`, than tell arms apart.
         failure: if a table's rewards are successes and failures, what a failure is worth.
         range: (2,) the lowest and the highest that a reward can be, if the learner is told.
+        shared_items: if not 0, every arm's nth pull scores the nth of so many items, in an order
+            that is random for each run.
     """
 
     arms: int = static()
@@ -70,6 +72,7 @@ class Model(Part):
     features_only_name: bool = static(default=False)
     failure: float | None = static(default=None)
     range: Array | None = None
+    shared_items: int = static(default=0)
 
     @property
     def items(self) -> int:

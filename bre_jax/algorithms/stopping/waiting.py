@@ -5,9 +5,12 @@ it has shown some, a large one may be hiding. No rule can exclude that without a
 precaution and no proof.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
+from bre_jax import checks
 from bre_jax.algorithms.estimates import Estimates
 from bre_jax.algorithms.record import DISTINCT
 from bre_jax.algorithms.rule import Look
@@ -16,16 +19,22 @@ OTHERS = DISTINCT  # rewards other than the commonest. With fewer, the record ha
 RARE = 0.005
 
 
-def longest_wait(delta: Array) -> Array:
+def longest_wait(delta: Any) -> Array:
     """The pulls in which a reward as common as `RARE` goes unseen with a chance under δ/2."""
-    return jnp.ceil(jnp.log(2 / delta) / RARE)
+    xp = checks.namespace(delta)
+    return xp.ceil(xp.log(2 / delta) / RARE)
+
+
+def is_mostly_alike(counts: Any, commonest: Any, delta: Any) -> Any:
+    """Whether an arm is waited for, if its `commonest` reward is so many of its `counts`."""
+    others = counts - commonest
+    return (commonest > others) & (others < OTHERS) & (counts < longest_wait(delta))
 
 
 def waiting_for(look: Look, found: Estimates | None = None) -> Array:
     """The arms (N,) that need more pulls. In a fit, only those that rest on their own rewards."""
     counts, commonest = look.record.counts, look.record.repeats.times.max(axis=1)
-    is_alike = (commonest > counts - commonest) & (counts - commonest < OTHERS)
-    is_alike &= look.record.pulls < longest_wait(look.delta)
+    is_alike = is_mostly_alike(counts, commonest, look.delta)
     if found is None:
         return is_alike | (counts < 2)
     leverage = look.record.pulls * found.posterior.variance / found.posterior.noise_variance

@@ -1,0 +1,1 @@
+"""Arms that are compared pair by pair, on the items or within the blocks that they share."""

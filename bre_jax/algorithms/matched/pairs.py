@@ -1,0 +1,185 @@
+"""What is known of ordered pairs of arms: the first's rewards less the second's.
+
+The last axes of each array run over the pairs. NumPy's arrays and JAX's both work.
+"""
+
+from typing import Any, NamedTuple, Protocol, Self
+
+import jax
+import numpy as np
+
+from bre_jax import checks
+from bre_jax.bounds import matched
+from bre_jax.numerics import MEAN_TOLERANCE, tolerance
+from bre_jax.problems.alternatives import FAR
+
+MOST_AT_ONCE = 64  # items, whose bets then cannot overflow
+
+
+class Pairs(Protocol):
+    """The first arm's lead is estimated as `total` / `count`."""
+
+    @property
+    def total(self) -> Any: ...
+
+    @property
+    def count(self) -> Any: ...
+
+    def evidence(self, margin: Any) -> Any:
+        """That the lead is over `margin`."""
+
+    def promise(self) -> Any:
+        """A cheap stand-in for the evidence at 0. It only chooses which pairs are weighed."""
+
+    def least_lead(self) -> Any:
+        """What the lead cannot be under, whatever the rewards still to come."""
+
+    def round_off(self) -> Any:
+        """Leads that are no further apart are equal."""
+
+
+def of_pairs(pairs: Any, first: Any, second: Any) -> Any:
+    """The entries of these arms, from those (N, N) of all. Scalars hold for every pair."""
+    return jax.tree.map(lambda x: x[..., first, second] if np.ndim(x) else x, pairs)
+
+
+class ItemPairs(NamedTuple):
+    """Sums over the items that two arms share, taken in their random order.
+
+    Attributes:
+        count, left: how many are shared, and how many are not yet, which may be infinite.
+        total, squares: of the differences.
+        lift, weight: if the lead over all items were m, `lift` - m·`weight` would be a martingale.
+            They are `total` and `count` for endless items. Of a finite list, what has been seen
+            cannot come again, so a lead counts for more.
+        wealth: (3, ...) of the bold bets, if rewards lie in a range of 1; otherwise None.
+    """
+
+    count: Any  # type: ignore[assignment]
+    left: Any
+    total: Any
+    squares: Any
+    lift: Any
+    weight: Any
+    wealth: Any
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...], items: float, is_bounded: bool, dtype: Any) -> Self:
+        count, total, squares, lift, weight = np.zeros((5, *shape), dtype)
+        wealth = np.ones((len(matched.BOLD), *shape), dtype) if is_bounded else None
+        return cls(count, count + items, total, squares, lift, weight, wealth)
+
+    def plus(self, ours: Any, theirs: Any, is_shared: Any) -> "ItemPairs":
+        """After two arms' scores on more items, which run along one more last axis."""
+        xp, apart = checks.namespace(self, ours), ours - theirs
+        is_real = abs(apart) > tolerance(MEAN_TOLERANCE, apart.dtype) * abs(ours)
+        differences, new = xp.where(is_shared & is_real, apart, 0), is_shared.astype(apart.dtype)
+        earlier = _sums_before(new)
+        shares = new / (self.left[..., None] - earlier).clip(1)
+        missed = (self.total[..., None] + _sums_before(differences)) * shares
+        wealth = self.wealth
+        if wealth is not None:
+            stakes = matched.BOLD.astype(apart.dtype).reshape(-1, *[1] * differences.ndim)
+            wealth = wealth * (1 + stakes * differences).prod(axis=-1)
+            wealth = wealth.clip(max=np.finfo(apart.dtype).max ** 0.5)  # which is ample
+            wealth = xp.where(wealth < np.finfo(apart.dtype).tiny, 0, wealth)
+        return ItemPairs(
+            count=self.count + new.sum(axis=-1),
+            left=self.left - new.sum(axis=-1),
+            total=self.total + differences.sum(axis=-1),
+            squares=self.squares + (differences**2).sum(axis=-1),
+            lift=self.lift + (differences + missed).sum(axis=-1),
+            weight=self.weight + (new + (self.count[..., None] + earlier) * shares).sum(axis=-1),
+            wealth=wealth,
+        )
+
+    def evidence(self, margin: Any) -> Any:
+        gain = self.lift - margin * self.weight
+        if self.wealth is not None:
+            return matched.on_items(gain, self.total, self.squares, self.wealth)
+        residual = (self.count * self.squares - self.total**2).clip(0)
+        return matched.with_estimated_noise(gain, self.count, residual, self.count - 1)
+
+    def promise(self) -> Any:
+        xp = checks.namespace(self)
+        stake = self.lift / xp.where(self.squares > 0, self.squares, 1)
+        stake = stake.clip(0, None if self.wealth is None else 1)
+        is_sure = self.left == 0 if self.wealth is None else self.total > self.left
+        return xp.where(
+            is_sure & (self.total > 0), FAR, stake * (self.lift - stake * self.squares / 2)
+        )
+
+    def least_lead(self) -> Any:
+        xp = checks.namespace(self)
+        is_known = self.left == 0 if self.wealth is None else self.left < xp.inf
+        left = xp.where(is_known, self.left, 0)
+        unknown = -xp.inf if self.wealth is None else -1
+        return xp.where(is_known, (self.total - left) / (self.count + left).clip(1), unknown)
+
+    def round_off(self) -> Any:
+        size = (self.squares / self.count.clip(1)) ** 0.5
+        return tolerance(MEAN_TOLERANCE, size.dtype) * size
+
+    def grown(self, count: np.ndarray) -> "ItemPairs":
+        """For forecasts: as if so many items were shared, and the new ones were like the old."""
+        from scipy import special
+
+        items, factor = self.count + self.left, count / self.count
+        weight = count * np.ones_like(items)
+        if np.isfinite(items).all():
+            weight = items * (special.digamma(items + 1) - special.digamma(items - count + 1))
+        lift = self.lift + self.total / self.count * (weight - self.weight)
+        wealth = self.wealth
+        if wealth is not None:
+            with np.errstate(over="ignore"):
+                wealth = (wealth**factor).clip(max=np.finfo(float).max)
+        total, squares = self.total * factor, self.squares * factor
+        return ItemPairs(count, items - count, total, squares, lift, weight, wealth)
+
+
+class BlockPairs(NamedTuple):
+    """Sums over the blocks that two arms share. A block with n and m pulls has the weight
+    h = nm/(n + m), so each reward enters the total with a factor c of h/n or -h/m.
+
+    Attributes:
+        count, total: Σh, which is also Σc²; and the sum of h times the difference of the means.
+        sums, squares: Σc²X and Σc²X², if rewards X lie in [0, 1]. Otherwise None.
+        variance: otherwise, that of the total.
+        freedom: the degrees with which that is estimated, or None if it is known.
+    """
+
+    count: Any  # type: ignore[assignment]
+    total: Any
+    sums: Any = None
+    squares: Any = None
+    variance: Any = None
+    freedom: Any = None
+
+    def evidence(self, margin: Any) -> Any:
+        gain = self.total - margin * self.count
+        if self.variance is None:
+            return matched.on_blocks(gain, self.count, self.sums, self.squares)
+        if self.freedom is None:
+            return matched.with_known_noise(gain, self.variance)
+        residual = self.variance * self.freedom
+        return matched.with_estimated_noise(gain, self.count, residual, self.freedom)
+
+    def promise(self) -> Any:
+        spread = self.variance
+        if spread is None:
+            spread = self.squares - self.sums**2 / np.where(self.count > 0, self.count, 1)
+        return self.total / np.sqrt(np.where(spread > 0, spread, 1))
+
+    def least_lead(self) -> Any:
+        return np.full_like(self.total, -1 if self.variance is None else -np.inf)
+
+    def round_off(self) -> Any:
+        return np.zeros_like(self.total)
+
+    def grown(self, count: np.ndarray) -> "BlockPairs":
+        """For forecasts: with more blocks like those so far, up to this weight."""
+        return jax.tree.map(lambda x: x * (count / self.count), self)
+
+
+def _sums_before(terms: Any) -> Any:
+    return terms.cumsum(axis=-1) - terms if terms.shape[-1] > 1 else 0 * terms

@@ -1,0 +1,87 @@
+"""Evidence that one arm beats another, from differences in which a common level cancels.
+
+The level is an item's difficulty, or a week's traffic. Each function is the logarithm of the
+wealth of bets on the first arm, averaged over the bets' stakes. If that arm is not ahead, the
+wealth ever reaches 1/δ with a chance under δ. docs/proofs.md has the proofs.
+
+A `gain` is the sum of the differences, each less what it would be expected to be if the arm were
+not ahead. All functions take NumPy's arrays and JAX's, entry by entry.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bre_jax import checks
+
+# Stakes on differences between -1 and 1. The sum of squares tells what a timid stake has won, but
+# would understate a bold one's wealth by far, so that is kept as it is.
+BOLD = np.array([0.97, 0.62, 0.34])
+_TIMID = 0.2 / 1.6 ** np.arange(14)
+_ITEM_WEIGHTS = np.append([7, 5, 3], 1 / np.arange(1, 15))
+
+# A block's difference may sum up billions of rewards, so the stakes go far lower.
+_STAKES = 0.9 / 1.5 ** np.arange(30)
+_WEIGHTS = 1 / np.arange(4, 34)
+_CENTRES = np.linspace(0, 1, 33)
+_NORMAL_STAKES = 3 * _STAKES
+
+_PRIOR_SIZES = np.array([1.0, 16.0])  # Student's rule expects a gap of σ over the root of these
+
+
+def on_items(gain: Any, total: Any, squares: Any, wealth: Any) -> Any:
+    """For differences D in [-1, 1], with their `total`, their sum of `squares`, and the `wealth`
+    (3, ...), which is the product of 1 + λD for each bold stake λ."""
+    xp = checks.namespace(gain, wealth)
+    bold, timid = _along(BOLD, gain), _along(_TIMID, gain)
+    held = xp.log(xp.where(wealth > 0, wealth, 1)) + bold * (gain - total)
+    held = xp.where(wealth > 0, held, -xp.inf)  # it has underflowed
+    return _average(xp.concatenate([held, timid * gain - _toll(timid) * squares]), _ITEM_WEIGHTS)
+
+
+def on_blocks(gain: Any, weight: Any, sums: Any, squares: Any) -> Any:
+    """For rewards X in [0, 1], each of which enters the gain with a factor c in [-1, 1].
+
+    `weight`, `sums` and `squares` are Σc², Σc²X and Σc²X². The bets pay for the squares about a
+    centre, so the centre is averaged over too.
+    """
+    centres = _along(_CENTRES, gain)
+    spreads = squares - 2 * centres * sums + centres**2 * weight
+    stakes = _along(_STAKES, spreads)
+    by_centre = _average(stakes * gain - _toll(stakes) * spreads, _WEIGHTS)
+    return _average(by_centre, np.ones_like(_CENTRES))
+
+
+def with_known_noise(gain: Any, variance: Any) -> Any:
+    """For a gain that is sub-Gaussian with this `variance`, in units of the rewards' σ."""
+    stakes = _along(_NORMAL_STAKES, gain)
+    return _average(stakes * gain - stakes**2 * variance / 2, _WEIGHTS)
+
+
+def with_estimated_noise(gain: Any, weight: Any, residual: Any, freedom: Any) -> Any:
+    """Student's form (Lai 1976), which is exact only for Gaussian differences.
+
+    The gain sums `weight` differences, and `residual` / `freedom` estimates its variance.
+    """
+    xp, sizes = checks.namespace(gain, residual), _along(_PRIOR_SIZES, gain)
+    both = gain**2 + residual
+    explained = xp.where(gain > 0, gain**2, 0) / xp.where(both > 0, both, 1)
+    unexplained = (sizes + weight * (1 - explained)) / (sizes + weight)
+    logs = -xp.log1p(weight / sizes) / 2 - (freedom + 1) / 2 * xp.log(unexplained)
+    return _average(logs, np.ones_like(_PRIOR_SIZES))
+
+
+def _toll(stakes: Any) -> Any:
+    """ln(1 + λx) is at least λx less this times x², for x ≥ -1 (Fan, Grama and Liu 2015)."""
+    return -np.log1p(-stakes) - stakes
+
+
+def _along(values: np.ndarray, like: Any) -> np.ndarray:
+    """On a new first axis."""
+    return values.astype(like.dtype).reshape(-1, *[1] * like.ndim)
+
+
+def _average(logs: Any, weights: np.ndarray) -> Any:
+    """The logarithm of the weighted mean of the wealths on the first axis."""
+    xp, top = checks.namespace(logs), logs.max(axis=0)
+    return top + xp.log((_along(weights / weights.sum(), top) * xp.exp(logs - top)).sum(axis=0))

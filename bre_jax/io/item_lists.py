@@ -1,0 +1,48 @@
+"""What `--items` names: a number of items, or a file that lists them."""
+
+import collections
+import re
+from pathlib import Path
+from typing import Any
+
+from bre_jax import checks
+from bre_jax.errors import InputError
+from bre_jax.io.files import TABLE_SUFFIXES, blaming
+from bre_jax.io.reading import MAX_BYTES, read_table
+from bre_jax.io.tables import labels
+from bre_jax.live.item_names import MAX_ITEMS
+
+
+def item_count(spec: Any) -> int | None:
+    """The number that `spec` spells, if it is one."""
+    if isinstance(spec, Path) or not re.fullmatch(r"\s*[-+]?\d[\d,_]{0,30}\s*", str(spec)):
+        return None
+    return checks.count("--items", int(re.sub("[,_]", "", str(spec))), most=MAX_ITEMS)
+
+
+def read_items(spec: Any, column: str = "item") -> list[Any]:
+    """The numbers from 0 for a number; a table's `column`, in which an item may come again; or
+    the lines of any other file."""
+    if (count := item_count(spec)) is not None:
+        return list(range(count))
+    path = Path(spec)
+    with blaming(f"--items {spec}"):
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            items = labels(column, read_table(path, [column])).names()
+        else:
+            items = _lines(path)
+        checks.count("the number of items", len(items), most=MAX_ITEMS)
+    return items
+
+
+def _lines(path: Path) -> list[str]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
+    except UnicodeDecodeError:
+        raise InputError("the file is not UTF-8 text; save it as UTF-8") from None
+    for line, times in collections.Counter(lines).most_common(1):
+        if times > 1:
+            raise InputError(f"{line!r:.60} is listed {times} times")
+    return lines

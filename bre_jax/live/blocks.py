@@ -1,0 +1,138 @@
+"""An experiment whose arms are compared only within blocks, such as weeks."""
+
+import collections
+from typing import Any
+
+import jax
+import numpy as np
+
+from bre_jax.algorithms.batches import next_size
+from bre_jax.algorithms.matched.pairs import BlockPairs
+from bre_jax.algorithms.record import Record
+from bre_jax.algorithms.stopping.waiting import OTHERS, is_mostly_alike
+from bre_jax.arrays import members
+from bre_jax.fits import misfit
+from bre_jax.live.advice import Question
+from bre_jax.live.book import Book, moments, names_of
+from bre_jax.live.matched_advice import MatchedAdvice, Result, Tally, Terms
+from bre_jax.numerics import MEAN_TOLERANCE
+from bre_jax.problems import assumptions
+from bre_jax.problems.assumptions import Assumption
+
+MAX_BLOCKS = 100_000
+
+_ALWAYS = [
+    Assumption("within a block, arms are assigned at random and rewards are independent"),
+    Assumption("a block's split is fixed before it starts, and it is over when you look"),
+    Assumption("the same arms are best in every block"),
+]
+
+
+class BlockBook(Book):
+    """Each block has a `Record` of its own."""
+
+    matched_by = "block"
+    most_pulls = 2**53  # counts are floats here
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._blocks: dict[str, Record] = {}
+        self._repeats: list[collections.Counter[float]] = [
+            collections.Counter() for _ in range(terms.arms)
+        ]
+
+    def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: Any) -> None:
+        names, which = np.unique([*map(str, names_of("block", place, len(rewards)))], False, True)
+        rewards, which = self._terms.scaled(rewards), np.broadcast_to(which, len(rewards))
+        for name, rows in zip(names.tolist(), members(which, len(names)), strict=True):
+            block, count = self._block(name), times[rows].sum()
+            if count:
+                own = Record(block.counts[arm], block.means[arm], block.squares[arm])
+                own = own.plus(count, *moments(rewards[rows], times[rows]))
+                block.counts[arm], block.means[arm], block.squares[arm] = own[:3]
+                block.under_way[arm] = max(block.under_way[arm] - count, 0)
+        if self._estimates_noise and len(self._repeats[arm]) <= OTHERS:  # more end any wait
+            values, which = np.unique(rewards[times > 0], return_inverse=True)
+            counts = np.bincount(which, times[times > 0])
+            self._repeats[arm].update(dict(zip(values[: OTHERS + 1], counts, strict=False)))
+
+    def begin(self, arm: int, pulls: int, place: Any) -> None:
+        self._block(str(*names_of("block", place))).under_way[arm] += pulls
+
+    def under_way(self, arm: int, place: Any) -> int:
+        block = self._blocks.get(str(*names_of("block", place)))
+        return 0 if block is None else int(block.under_way[arm])
+
+    def ask(self, question: Question, batch: int | str) -> MatchedAdvice:
+        terms, blocks = self._terms, [self._no_block(), *self._blocks.values()]
+        record = jax.tree.map(lambda *rows: np.stack(rows), *blocks)
+        is_over = ~record.under_way.any(axis=1, keepdims=True)
+        counts, squares = record.counts * is_over, record.squares * is_over
+        freedom = (counts - 1).clip(0).sum(axis=0)
+        variances = squares.sum(axis=0) / freedom.clip(1)
+        means = (counts * record.means).sum(axis=0) / counts.sum(axis=0).clip(1)
+        waiting = self._estimates_noise & ((freedom < 2) | self._too_alike())
+        tally = Tally(record.counts.sum(axis=0), record.under_way.sum(axis=0), means, waiting)
+        rows = [
+            self._pairs_of(arm, Record(counts, record.means, squares), variances, freedom)
+            for arm in range(terms.arms)
+        ]
+        result = Result.of("block", terms, tally, jax.tree.map(lambda *x: np.stack(x), *rows))
+
+        # An even split gives a block the most weight.
+        pulls = int(tally.pulls.sum() + tally.pending.sum())
+        size = int(next_size(batch, pulls)) if isinstance(batch, str) else batch
+        arms = np.lexsort((terms.ties, tally.pulls + tally.pending))
+        arms = arms[result.standing.alive[arms]]
+        shares = size // len(arms) + (np.arange(len(arms)) < size % len(arms))
+        named = {question.names[a]: int(n) for a, n in zip(arms, shares, strict=True) if n}
+        rewards = assumptions.IN_RANGE if terms.is_bounded else assumptions.NEARLY_GAUSSIAN
+        flaw = ""
+        if terms.noise is not None:
+            rewards, spread = assumptions.SUB_GAUSSIAN, squares.sum(axis=0) * terms.unit**2
+            flaw = misfit.excess_noise(freedom + 1, spread, terms.noise * terms.unit)
+        seen = result, [*_ALWAYS, rewards], (flaw, rewards if flaw else None)
+        return MatchedAdvice(collections.Counter(named), [], question, *seen)
+
+    @property
+    def _estimates_noise(self) -> bool:
+        return not self._terms.is_bounded and self._terms.noise is None
+
+    def _no_block(self) -> Record:
+        counts, means, squares, under_way = np.zeros((4, self._terms.arms))
+        return Record(counts, means, squares, under_way=under_way)
+
+    def _block(self, name: str) -> Record:
+        if name not in self._blocks:
+            self._terms.check_size("block", len(self._blocks) + 1, MAX_BLOCKS)
+            self._blocks[name] = self._no_block()
+        return self._blocks[name]
+
+    def _too_alike(self) -> np.ndarray:
+        counts = np.array([[x.total(), max(x.values(), default=0)] for x in self._repeats])
+        return is_mostly_alike(*counts.T, self._terms.goal.delta)
+
+    def _pairs_of(
+        self, arm: int, record: Record, variances: np.ndarray, freedom: np.ndarray
+    ) -> BlockPairs:
+        """An arm's pairs (N,), from the finished blocks' `record` (B, N)."""
+        counts, means, squares = record[:3]
+        both = (counts[:, [arm]] + counts).clip(1)
+        weights, apart = counts[:, [arm]] * counts / both, means[:, [arm]] - means
+        apart = np.where(abs(apart) > MEAN_TOLERANCE * abs(means), apart, 0)
+        pairs = BlockPairs(weights.sum(axis=0), (weights * apart).sum(axis=0))
+
+        def summed(terms: np.ndarray) -> np.ndarray:
+            """Both arms' `terms` (B, N), each times the square of its rewards' factor."""
+            ours, theirs = (counts / both) ** 2, (counts[:, [arm]] / both) ** 2
+            return (ours * terms[:, [arm]] + theirs * terms).sum(axis=0)
+
+        if self._terms.is_bounded:
+            sums = counts * means
+            return pairs._replace(sums=summed(sums), squares=summed(squares + sums * means))
+        if self._terms.noise is not None:
+            return pairs._replace(variance=summed(counts * self._terms.noise**2))
+        # The arm with fewer degrees may be the noisier, so its degrees count.
+        return pairs._replace(
+            variance=summed(counts * variances), freedom=np.minimum(freedom[arm], freedom)
+        )

@@ -1,0 +1,178 @@
+"""An experiment whose arms are scored on the same items."""
+
+import collections
+import itertools
+from typing import Any
+
+import jax
+import numpy as np
+
+from bre_jax.algorithms.batches import MAX_BATCH, next_size
+from bre_jax.algorithms.matched.pairs import MOST_AT_ONCE, ItemPairs, of_pairs
+from bre_jax.algorithms.stopping.waiting import is_mostly_alike, longest_wait
+from bre_jax.errors import InputError
+from bre_jax.live.advice import Question
+from bre_jax.live.book import Book, names_of
+from bre_jax.live.item_names import MAX_ITEMS, ItemNames
+from bre_jax.live.matched_advice import MatchedAdvice, Result, Tally, Terms
+from bre_jax.problems import assumptions
+from bre_jax.problems.assumptions import Assumption
+
+MAX_CELLS = 20_000_000
+_FEW_GAPS = 0.1  # of the cells scored. With more, the items were not taken in our order
+
+_SAMPLE = Assumption("the items are independent draws from those that you care about")
+_GAPS = Assumption("whether a cell is missing has nothing to do with its score")
+_OWN_ORDER = Assumption(
+    "the cells so far, which are not just those advised, are as good as a random choice",
+    is_approximation=True,
+)
+_REPEATS = Assumption("an item's repeats were all made before you looked at any of them")
+
+
+class ItemBook(Book):
+    """The scores are kept in arrays (N, C), with a column for each of the first C items.
+
+    The pairs' sums are brought up to date at a look, and only for the cells that are new.
+    """
+
+    matched_by = "item"
+
+    def __init__(self, terms: Terms, items: Any) -> None:
+        if terms.noise is not None:
+            raise InputError("with items the spread of differences counts: give range, not noise")
+        self._terms, self._items = terms, ItemNames(items, terms.seed)
+        self._most = min(MAX_ITEMS, MAX_CELLS // terms.arms)
+        if not self._items.is_endless:
+            terms.check_size("item", int(self._items.size), self._most)
+        self._pairs = self._no_pairs((terms.arms, terms.arms))
+        self._scores, self._times = np.zeros((2, terms.arms, 0))
+        self._pending, self._counted = np.zeros((2, terms.arms, 0), bool)
+        self._changed: set[int] = set()  # arms, since the last look
+        self._altered: set[int] = set()  # those of them with a new score in a counted cell
+        self._tally = Tally(*np.zeros((3, terms.arms)), np.full(terms.arms, not terms.is_bounded))
+        self._ends = np.zeros(terms.arms, int)  # the place after each arm's last score
+        self._has_repeats = False
+
+    def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: Any) -> None:
+        places = np.broadcast_to(self._places(names_of("item", place, len(rewards))), len(rewards))
+        is_seen = times > 0
+        places, rewards, times = places[is_seen], rewards[is_seen], times[is_seen]
+        cells, first, which = np.unique(places, return_index=True, return_inverse=True)
+        before, new = self._times[arm, cells], np.bincount(which, times)
+        # Steps from a score that was seen, so that equal repeats have exactly that mean.
+        scaled = self._terms.scaled(rewards)
+        start = np.where(before > 0, self._scores[arm, cells], scaled[first])
+        steps = np.bincount(which, times * (scaled - start[which]))
+        self._scores[arm, cells] = start + steps / (before + new)
+        self._times[arm, cells], self._pending[arm, cells] = before + new, False
+        self._has_repeats |= bool((before + new > 1).any())
+        self._changed.add(arm)
+        if self._counted[arm, cells].any():
+            self._altered.add(arm)
+
+    def begin(self, arm: int, pulls: int, place: Any) -> None:
+        places = self._places(names_of("item", place))
+        if pulls:
+            self._pending[arm, places] = pulls > 0
+            self._changed.add(arm)
+
+    def under_way(self, arm: int, place: Any) -> int:
+        found = self._items.find(*names_of("item", place))
+        return 0 if found is None else int(self._pending[arm, found : found + 1].sum())
+
+    def ask(self, question: Question, batch: int | str) -> MatchedAdvice:
+        for arm in sorted(self._changed):
+            self._count(arm)
+        self._changed, self._altered = set(), set()
+        tally = jax.tree.map(np.copy, self._tally)
+        result = Result.of("item", self._terms, tally, self._pairs)
+        pulls = int(tally.pulls.sum() + tally.pending.sum())
+        size = min(next_size(batch, pulls), MAX_BATCH) if isinstance(batch, str) else batch
+        cells = [] if result.standing.stop else self._next_cells(result.standing.alive, size)
+        named = [(question.names[arm], item) for arm, item in cells]
+        allocation = collections.Counter(arm for arm, _ in named)
+        return MatchedAdvice(allocation, named, question, result, self._assumptions())
+
+    def _places(self, names: Any) -> np.ndarray:
+        """It makes room for them."""
+        places, room = self._items.places(names), self._scores.shape[1]
+        if (needed := places.max() + 1) > room:
+            self._terms.check_size("item", needed, self._most)
+            more = (0, 0), (0, int(min(max(needed, 2 * room), self._items.size)) - room)
+            arrays = self._scores, self._times, self._pending, self._counted
+            self._scores, self._times, self._pending, self._counted = (
+                np.pad(x, more) for x in arrays
+            )
+        return places
+
+    def _no_pairs(self, shape: tuple[int, ...]) -> ItemPairs:
+        return ItemPairs.empty(shape, self._items.size, self._terms.is_bounded, float)
+
+    def _count(self, arm: int) -> None:
+        """Brings an arm's pairs and tally up to date."""
+        is_scored, counted = self._times[arm] > 0, self._counted[arm]
+        # A score waits for the arm's earlier items that are under way. Slow ones may be hard ones.
+        awaited = np.flatnonzero(self._pending[arm] & ~is_scored)
+        counts = is_scored & (np.arange(len(counted)) < awaited.min(initial=len(counted)))
+        new, everyone = np.flatnonzero(counts != counted), np.arange(self._terms.arms)
+        ours, theirs = of_pairs(self._pairs, arm, everyone), of_pairs(self._pairs, everyone, arm)
+        if arm in self._altered or (len(new) and counted[new[0] :].any()):  # the order matters
+            new, ours = np.flatnonzero(counts), self._no_pairs(everyone.shape)
+            theirs = ours
+        counted[:] = counts
+        for start in range(0, len(new), MOST_AT_ONCE):
+            places = new[start : start + MOST_AT_ONCE]
+            scores, is_shared = self._scores[:, places], self._counted[:, places]
+            ours = ours.plus(scores[arm], scores, is_shared)
+            theirs = theirs.plus(scores, scores[arm], is_shared)
+        for whole, row, column in zip(
+            *map(jax.tree.leaves, (self._pairs, ours, theirs)), strict=True
+        ):
+            whole[..., arm, :], whole[..., :, arm] = row, column
+
+        own, tally = self._scores[arm, counts], self._tally
+        tally.pulls[arm], tally.pending[arm] = is_scored.sum(), len(awaited)
+        tally.means[arm] = own.mean() if len(own) else 0
+        self._ends[arm] = np.flatnonzero(is_scored | self._pending[arm]).max(initial=-1) + 1
+        tally.waiting[arm] = not self._terms.is_bounded and self._is_too_alike(own)
+
+    def _is_too_alike(self, scores: np.ndarray) -> bool:
+        delta = self._terms.goal.delta
+        if not 2 <= len(scores) < longest_wait(delta):
+            return len(scores) < 2
+        return is_mostly_alike(len(scores), np.unique(scores, return_counts=True)[1].max(), delta)
+
+    @property
+    def _gaps(self) -> float:
+        """The cells that were passed over: neither scored nor under way, unlike a later one."""
+        return (self._ends - self._tally.pulls - self._tally.pending).sum()
+
+    def _next_cells(self, alive: np.ndarray, size: int) -> list[tuple[int, Any]]:
+        """All survivors take an item before any takes the next."""
+        names, end = self._items.names, self._ends.max()
+        is_free = (self._times[:, :end] == 0) & ~self._pending[:, :end]
+        wanted, order = is_free & alive[:, None], np.arange(end)
+        if self._gaps > _FEW_GAPS * self._tally.pulls.sum() + len(alive):
+            order = np.argsort(is_free.all(axis=0), kind="stable")  # what some arm has comes first
+        elif self._gaps and not self._items.is_endless:  # the proof needs them filled
+            wanted |= is_free & (order < self._ends[:, None])
+        arms = np.argsort(self._terms.ties)
+        order = order[wanted.any(axis=0)[order]][:size]
+        columns, rows = np.nonzero(wanted[arms][:, order].T)
+        cells = [(arms[a], names[order[i]]) for a, i in zip(rows[:size], columns, strict=False)]
+        later = itertools.chain(
+            (names[place] for place in range(end, len(names))),
+            self._items.unheard() if self._items.is_endless else (),
+        )
+        more = ((arm, name) for name in later for arm in arms[alive[arms]])
+        return [*cells, *itertools.islice(more, size - len(cells))]
+
+    def _assumptions(self) -> list[Assumption]:
+        is_bounded, is_endless = self._terms.is_bounded, self._items.is_endless
+        return [
+            _SAMPLE if is_endless else assumptions.WHOLE_LIST,
+            assumptions.IN_RANGE if is_bounded else assumptions.NEARLY_GAUSSIAN_DIFFERENCES,
+            *[_GAPS if is_endless else _OWN_ORDER] * bool(self._gaps),
+            *[_REPEATS] * self._has_repeats,
+        ]

@@ -1,0 +1,201 @@
+"""Advice from a race, in which arms are compared on shared items or within blocks."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bre_jax import checks
+from bre_jax.algorithms.matched.pairs import ItemPairs, of_pairs
+from bre_jax.algorithms.matched.standing import Goal, Standing, standing
+from bre_jax.live.advice import Advice
+from bre_jax.noise import seed_words
+from bre_jax.problems.alternatives import FAR
+from bre_jax.problems.assumptions import Assumption, Label, label
+from bre_jax.problems.model import Model
+
+MAX_ARMS = 1000  # since every pair is kept
+MAX_WORK = 2 * 10**9  # pairs of arms times items or blocks, which takes about a minute
+
+_OCTAVES, _HALVINGS = 64.0, 30  # an interval's end is sought within so many doublings of a unit
+_GROWTH = 1.05 ** np.arange(1, 330)  # of a pair's items, in a forecast
+
+
+class Terms(NamedTuple):
+    """The terms of a race. Its rewards are the maximised ones, less `low` and over `unit`."""
+
+    goal: Goal
+    is_bounded: bool
+    noise: np.ndarray | None  # (N,) if it is given
+    low: float
+    unit: float
+    signed: Callable[[Any], Any]  # from the rewards that are maximised to the user's, and back
+    ties: np.ndarray
+    seed: np.ndarray
+
+    @staticmethod
+    def of(model: Model, goal: Goal, signed: Callable[[Any], Any], seed: int) -> "Terms":
+        checks.count("with items or blocks, the number of arms", model.arms, most=MAX_ARMS)
+        ends = (0, 1) if model.family == "bernoulli" else model.range
+        low, unit, noise = 0.0, 1.0, None
+        if ends is not None:
+            low, unit = float(ends[0]), float(ends[1] - ends[0])
+        elif model.noise_is_given:
+            unit = float(np.max(model.noise))
+            noise = np.broadcast_to(np.asarray(model.noise, float), model.arms) / unit
+        goal, words = goal._replace(epsilon=goal.epsilon / unit), np.asarray(seed_words(seed))
+        ties = np.random.default_rng([*words, 0]).permutation(model.arms)
+        return Terms(goal, ends is not None, noise, low, unit, signed, ties, words)
+
+    @property
+    def arms(self) -> int:
+        return len(self.ties)
+
+    def scaled(self, rewards: np.ndarray) -> np.ndarray:
+        scaled = (rewards - self.low) / self.unit
+        return scaled.clip(0, 1) if self.is_bounded else scaled  # only round-off can be outside
+
+    def check_size(self, kind: str, number: int, most: int) -> None:
+        most = min(most, MAX_WORK // self.arms**2)
+        checks.count(f"with {self.arms:,} arms, the number of {kind}s", number, 0, most)
+
+
+class Tally(NamedTuple):
+    """Each arm's (N,) pulls done and under way, its mean, and whether it is waited for."""
+
+    pulls: np.ndarray
+    pending: np.ndarray
+    means: np.ndarray
+    waiting: np.ndarray
+
+
+class Result(NamedTuple):
+    """A look at a race. `ahead` and `behind` (K, N) are the leaders' pairs, each way round."""
+
+    matched_by: str
+    terms: Terms
+    tally: Tally
+    standing: Standing
+    ahead: Any
+    behind: Any
+
+    @staticmethod
+    def of(matched_by: str, terms: Terms, tally: Tally, pairs: Any) -> "Result":
+        everyone = np.arange(terms.arms)
+        found = standing(pairs, terms.goal, terms.ties, everyone >= 0, tally.waiting)
+        sides = found.leaders[:, None], everyone[None]
+        both = of_pairs(pairs, *sides), of_pairs(pairs, *sides[::-1])
+        return Result(matched_by, terms, tally, found, *both)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class MatchedAdvice(Advice):
+    _result: Result
+    _assumptions: list[Assumption]
+    _excess_noise: tuple[str, Assumption | None] = "", None  # a warning, and what it contradicts
+
+    @property
+    def recommend(self) -> list[Any]:
+        leaders = np.sort(self._result.standing.leaders)
+        is_compared = (self._result.ahead.count > 0).sum(axis=1).min() > 1
+        return [self._question.names[arm] for arm in leaders] if is_compared else []
+
+    @functools.cached_property
+    def arms(self) -> list[dict[str, Any]]:
+        """An arm's own mean reflects the items or weeks that it had. So its estimate is the first
+        leader's mean, less that leader's lead on what they share."""
+        _, terms, tally, found, ahead, _ = self._result
+        count, total = ahead.count[0], ahead.total[0]
+        matched = tally.means[found.leaders[0]] - total / np.where(count > 0, count, 1)
+        means = np.where(count > 0, matched, tally.means)
+        means = terms.low + terms.unit * (means.clip(0, 1) if terms.is_bounded else means)
+        columns = self._question.names, tally.pulls, tally.pending, terms.signed(means)
+        return [
+            {
+                "arm": name,
+                "pulls": int(pulls),
+                "pending": int(pending),
+                "estimate": float(mean) if pulls else None,
+                "interval": None,
+            }
+            for name, pulls, pending, mean in zip(*columns, strict=True)
+        ]
+
+    @property
+    def _is_enough(self) -> bool:
+        return bool(self._result.standing.stop)
+
+    @property
+    def _is_certain(self) -> bool:
+        return bool(self._result.standing.evidence.min() == FAR)
+
+    @property
+    def _label(self) -> Label:
+        # What no reward could overturn rests on no approximation.
+        listed = [x for x in self._assumptions if not (x.is_approximation and self._is_certain)]
+        return label("frequentist", listed, lambda x: x != self._excess_noise[1])
+
+    @property
+    def _flaw(self) -> str:
+        return self._excess_noise[0]
+
+    def _grounds(self) -> dict[str, Any]:
+        matched_by, _, tally, found, *_ = self._result
+        waiting = np.flatnonzero(tally.waiting & found.alive & (not found.stop))
+        return {
+            "evidence": float(found.evidence.min()),
+            "threshold": float(found.threshold),
+            "waiting_for": [self._question.names[arm] for arm in waiting],
+            "matched_by": matched_by,
+            "is_certain": self._is_certain,
+            "model": None,
+            "overturned_by": None,
+        }
+
+    def _forecast(self) -> float:
+        """Each survivor goes on until all leaders would beat it, and they until the last is."""
+        _, terms, tally, found, ahead, _ = self._result
+        rivals = np.flatnonzero(found.evidence <= found.threshold)
+        pairs = of_pairs(ahead, np.arange(terms.goal.k)[:, None], rivals[None])
+        if not len(rivals) or pairs.count.min() < 2 or tally.waiting[found.alive].any():
+            return math.inf if len(rivals) else 0
+        margin, has_items = terms.goal.margin(terms.arms), isinstance(pairs, ItemPairs)
+        most = pairs.count + pairs.left if has_items else np.inf
+        needed = np.full_like(pairs.count, np.inf)
+        for growth in _GROWTH:
+            count = np.minimum(pairs.count * growth, most)
+            later = pairs.grown(count)
+            is_over = (later.evidence(margin) > found.threshold) | (count == most)
+            needed = np.minimum(needed, np.where(is_over, count, np.inf))
+            if np.isfinite(needed).all():
+                break
+        # In a block that is split evenly, a unit of weight takes two pulls of each arm.
+        more = np.ceil((needed - pairs.count) * (1 if has_items else 2))
+        if has_items:  # an arm that is ahead has some of them already
+            ours = (needed.max(axis=1) - tally.pulls[found.leaders]).clip(0)
+            return max((needed.max(axis=0) - tally.pulls[rivals]).clip(0).sum() + ours.sum(), 1)
+        return more.max(axis=0).sum() + more.max(axis=1).sum()
+
+    def _leads(self) -> np.ndarray:
+        _, terms, tally, found, ahead, behind = self._result
+        # The data chose the leader, and each interval has two ends.
+        threshold = math.log(terms.arms * (terms.arms - 1) / terms.goal.delta)
+        is_blind = tally.waiting[found.leaders, None] | tally.waiting[None] | (ahead.count == 0)
+
+        def lowest(pairs: Any) -> np.ndarray:
+            """The least lead that is not ruled out."""
+            middle = pairs.total / np.where(pairs.count > 0, pairs.count, 1)
+            unit = np.abs(tally.means).max() or 1.0
+            near, far = np.full((2, *middle.shape), [[[-_OCTAVES]], [[_OCTAVES]]])
+            for _ in range(_HALVINGS):
+                between = (near + far) / 2
+                is_out = pairs.evidence(middle - unit * 2**between) > threshold
+                near, far = np.where(is_out, near, between), np.where(is_out, between, far)
+            ends = np.where(is_blind | (far == _OCTAVES), -np.inf, middle - unit * 2**far)
+            return np.maximum(ends, pairs.least_lead())
+
+        ends = np.stack([lowest(ahead), -lowest(behind)]).min(axis=1)
+        return terms.unit * ends + 0.0

@@ -1,0 +1,141 @@
+"""An experiment whose rewards are independent, so that each arm's can be summed up."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from bre_jax import checks, kernels
+from bre_jax.algorithms.adviser import Adviser, AdviserState
+from bre_jax.algorithms.batches import MAX_BATCH, next_size
+from bre_jax.algorithms.record import DISTINCT, Record
+from bre_jax.arrays import distinct, slices
+from bre_jax.compiling import programs
+from bre_jax.compiling.options import QUICK, QUICKEST
+from bre_jax.errors import InputError
+from bre_jax.live.advice import Question
+from bre_jax.live.book import Book, moments
+from bre_jax.live.pooled_advice import FEW_ARMS, PooledAdvice, Setting
+from bre_jax.noise import as_key, seed_words
+from bre_jax.numerics import cast_floats, precision
+from bre_jax.problems.families import FAMILIES
+from bre_jax.problems.model import make_model
+from bre_jax.problems.problem import Task
+from bre_jax.problems.targets import TopK
+
+
+class PooledBook(Book):
+    """It drives the `Adviser`, as a simulation of `next` does."""
+
+    def __init__(
+        self, task: Task, delta: float, epsilon: float, signed: Callable[[Any], Any], seed: int
+    ) -> None:
+        kernels.make_room()
+        self._task, self._signed = task, signed
+        self._adviser = Adviser(delta=delta, epsilon=epsilon, batch=MAX_BATCH)
+        with precision("float64"):  # flat and on the device, which makes a look far quicker
+            fixed = cast_floats((self._adviser, self._task), np.float64)
+            self._leaves, self._structure = jax.tree.flatten(fixed)
+            start = programs.call(_start, QUICKEST, self._structure, self._leaves, seed_words(seed))
+        record, self._ties = jax.tree.map(np.asarray, start)
+        self._record = record._replace(under_way=record.counts)
+
+    def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: None) -> None:
+        if total := self._with_room(times.sum()):
+            ended = min(total, self._record.under_way[arm])
+            self._add(arm, total, *moments(rewards, times), -ended)
+            if self._record.repeats is not None:
+                self._add_repeats(arm, rewards, times)
+
+    def under_way(self, arm: int, place: None) -> int:
+        return int(self._record.under_way[arm])
+
+    def begin(self, arm: int, pulls: int, place: None) -> None:
+        self._add(arm, 0, 0, 0, self._with_room(pulls) if pulls > 0 else pulls)
+
+    def ask(self, question: Question, batch: int | str) -> PooledAdvice:
+        given = self._structure, self._leaves, AdviserState(self._record, self._ties)
+        counts, findings = self._plan(given, batch)
+        allocation = {question.names[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
+        setting = Setting(self._task, self._adviser, self._signed, given)
+        seen = setting, self._record, findings
+        return PooledAdvice(collections.Counter(allocation), [], question, *seen)
+
+    def _plan(self, given: Any, batch: int | str) -> Any:
+        """The pulls (N,) to make next, and what the look found."""
+        structure, *rest = given
+        pulls = self._record.counts.sum() + self._record.under_way.sum()
+        share = batch if isinstance(batch, str) else None
+        size = self._with_room(next_size(batch, pulls) if isinstance(batch, str) else batch)
+        level = QUICK if len(self._record.counts) <= FEW_ARMS else None
+        with precision("float64"):
+            found = programs.call(_look, level, (structure, share), *rest, np.int32(size))
+        counts, findings = jax.tree.map(np.asarray, found)
+        # The simulator cuts a batch short where a sum would hide repeats. Here each reward is told.
+        if share and counts.sum() < size:
+            return self._plan(given, min(size, MAX_BATCH))
+        return counts, findings
+
+    def _with_room(self, pulls: float) -> int:
+        before = int(self._record.counts.sum() + self._record.under_way.sum())
+        checks.count("the number of pulls in all", before + pulls, least=0)
+        return int(pulls)
+
+    def _add(self, number: int, count: int, mean: float, squares: float, begun: int) -> None:
+        own = self._of_arm(number)
+        own = own.plus(np.int32(count), mean, squares)._replace(under_way=own.under_way + begun)
+        self._put(number, own)
+
+    def _add_repeats(self, number: int, rewards: np.ndarray, counts: np.ndarray) -> None:
+        values, own = distinct(rewards), self._of_arm(number)
+        times = np.zeros(len(values), np.int32)
+        for part in slices(len(rewards)):
+            np.add.at(times, values.searchsorted(rewards[part]), counts[part].astype(np.int32))
+        # The record keeps so few values that the rest cannot matter, though round-off splits some.
+        for place in np.argsort(-times)[: 4 * DISTINCT]:
+            own = own._replace(repeats=own.repeats.plus(values[place], times[place]))
+        self._put(number, own)
+
+    def _of_arm(self, number: int) -> Record:
+        return jax.tree.map(lambda column: column[number], self._record)
+
+    def _put(self, number: int, own: Record) -> None:
+        def put(column: np.ndarray, entry: Any) -> np.ndarray:
+            column = column.copy()  # earlier advice still holds the old one
+            column[number] = entry
+            return column
+
+        self._record = jax.tree.map(put, self._record, own)
+
+
+def task_of(names: tuple[Any, ...], family: str, features: Any, noise: Any, k: int) -> Task:
+    arms = len(names)
+    if features is not None:
+        features = checks.real_array("features", features, ndim=[2]).astype(float)
+        if len(features) != arms:
+            raise InputError(f"features has {len(features)} rows, but there are {arms} arms")
+        _, first, kinds = np.unique(features, axis=0, return_index=True, return_inverse=True)
+        for twin in np.flatnonzero(first[kinds] != np.arange(arms))[:1]:
+            raise InputError(
+                f"arms {names[first[kinds[twin]]]!r} and {names[twin]!r} have the same features, "
+                "so the model could never tell them apart; add a feature, or use none"
+            )
+        family = "logistic" if family == "bernoulli" else family
+    model = make_model(arms, float, noise=noise, features=features, family=family)
+    model = model.replace(layers=None, noise_is_given=noise is not None or family != "gaussian")
+    return Task(model, TopK(k, link=FAMILIES[family].link))
+
+
+def _start(structure: Any, leaves: list[Array], seed: Array) -> AdviserState:
+    adviser, task = jax.tree.unflatten(structure, leaves)
+    return adviser.init(task, as_key(seed))
+
+
+def _look(fixed: Any, leaves: list[Array], state: AdviserState, size: Array) -> Any:
+    structure, share = fixed
+    adviser, task = jax.tree.unflatten(structure, leaves)
+    request, found = adviser.advise(task, state, share or size)
+    return jax.ops.segment_sum(request.counts, request.arms, task.model.arms), found
