@@ -31,12 +31,17 @@ class Arms(NamedTuple):
 def arms_of(tables: Sequence[Table], column: str | None, features: Sequence[str]) -> Arms:
     """Of the tables' rows in turn. Unless a column names them, equal rows are one arm."""
     named = None if column is None else labels(column, *tables)
+    notes = list(tables[0].notes)
     if not features:
         size = sum(map(len, tables)) if named is None else len(named.first)
         checks.count("the number of arms", max(size, 1), most=MAX_ARMS)
         if named is None:
-            return Arms(np.arange(size), size, [], None, [])
-        return Arms(named.of_rows, size, named.names(), None, [])
+            return Arms(np.arange(size), size, [], None, notes)
+        if not tables[0].arms:
+            return Arms(named.of_rows, size, named.names(), None, notes)
+        order = {name: x for x, name in enumerate(dict.fromkeys([*tables[0].arms, *named.names()]))}
+        numbers = np.array([order[name] for name in named.names()], index_type(len(order)))
+        return Arms(numbers[named.of_rows], len(order), list(order), None, notes)
 
     values = {name: _feature(tables, name) for name in features}
     kinds, first = _equal_rows(list(values.values()))
@@ -53,7 +58,7 @@ def arms_of(tables: Sequence[Table], column: str | None, features: Sequence[str]
         names, reason = named.names(), "names an arm whose earlier rows have other features"
         named.text.refuse(kinds != kinds[first][arms], reason)
     texts = [f"{name} ({len(set(x))} values)" for name, x in own.items() if isinstance(x, list)]
-    notes = [f"text features, one-hot: {', '.join(texts)}"] if texts else []
+    notes += [f"text features, one-hot: {', '.join(texts)}"] if texts else []
     return Arms(arms, len(first), names, _design(own, len(first)), notes)
 
 

@@ -54,6 +54,12 @@ class Cells(NamedTuple):
     codes: np.ndarray
 
 
+class Layout(NamedTuple):
+    """Where in a file its table is."""
+
+    wide: bool = False  # every column is wanted
+
+
 class Source(NamedTuple):
     """An open table."""
 

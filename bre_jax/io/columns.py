@@ -1,6 +1,7 @@
 """A table's column of text, which takes a byte or so for each row and no Python object."""
 
 import dataclasses
+import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -96,19 +97,28 @@ def refusal(line: object, column: str, cell: str, reason: str, count: int) -> In
     return InputError(f"row {line}, column {column!r}: {value} {reason}{others}")
 
 
+def column_of(name: str, words: Iterable[str], codes: np.ndarray, line: Line) -> Column:
+    text = bytearray()
+    for word in words:
+        text += f"{word}\n".encode()
+    starts = np.append(0, word_ends(text))[:-1].astype(index_type(len(text)))
+    return Column(name, text, starts, codes, line)
+
+
 def joined(columns: Sequence[Column]) -> Column:
     """The rows and the words of each in turn."""
     if len(columns) == 1:
         return columns[0]
-    one, other = columns[0], joined(columns[1:])
+    lines, firsts = [x.line for x in columns], np.cumsum([0, *map(len, columns)])
 
     def line(row: int) -> str:
-        return one.line(row) if row < len(one) else other.line(row - len(one))
+        place = int(firsts.searchsorted(row, "right")) - 1
+        return lines[place](row - int(firsts[place]))
 
-    def shifted(arrays: Iterable[np.ndarray], shift: int, more: int) -> np.ndarray:
-        first, second = (array.astype(index_type(shift + more)) for array in arrays)
-        return np.concatenate([first, second + shift])
+    def shifted(arrays: Sequence[np.ndarray], sizes: Sequence[int]) -> np.ndarray:
+        kind, shifts = index_type(sum(sizes)), itertools.accumulate(sizes, initial=0)
+        return np.concatenate([x.astype(kind) + next(shifts) for x in arrays])
 
-    starts = shifted((one.starts, other.starts), len(one.text), len(other.text))
-    codes = shifted((one.codes, other.codes), len(one.starts), len(other.starts))
-    return Column(one.name, one.text + other.text, starts, codes, line)
+    starts = shifted([x.starts for x in columns], [len(x.text) for x in columns])
+    codes = shifted([x.codes for x in columns], [len(x.starts) for x in columns])
+    return Column(columns[0].name, b"".join(x.text for x in columns), starts, codes, line)

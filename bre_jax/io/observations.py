@@ -13,6 +13,7 @@ from bre_jax.algorithms.adviser import MAX_ARMS
 from bre_jax.arrays import members, sums
 from bre_jax.errors import InputError
 from bre_jax.io.arms import Arms, arms_of
+from bre_jax.io.empty_cells import is_blank
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
 from bre_jax.io.numbers import Numbers
 from bre_jax.io.options import TABLE
@@ -49,7 +50,7 @@ def load_experiment(table: str | Path, candidates: str | Path | None = None, **o
         if is_each(options.get("noise")):  # as it is here by default
             del options["noise"]
         meaning = TableOptions.parse(**options)
-        groups = table_groups(_table_path(table), meaning, may_be_empty=True)
+        groups = table_groups(_table_path(table), meaning, is_live=True)
     offered = None if candidates is None else _candidates(candidates, meaning)
     experiments = []
     for group, rows in groups.items():
@@ -107,6 +108,7 @@ def _experiment(
         )
     rewarding = {name: getattr(options, name) for name in ("noise", "range", "minimize")}
     experiment = Experiment(names, family, features=features, **rewarding, **goal)
+    experiment._doubts = (*experiment._doubts, *table.doubts)
     _warn_of_footnotes(table, arms, outcomes.is_seen)
     done, pending = 0.0, sums(rows, arms.size, outcomes.pending.__getitem__)
     for name, places, begun in zip(names, members(rows, arms.size), pending, strict=True):
@@ -139,10 +141,7 @@ def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray) -> None:
 
 
 def _outcomes(table: Table, options: TableOptions) -> _Outcomes:
-    columns = list(options.levels) or options.outcomes[:1]
-    is_done = np.zeros(len(table), bool)
-    for name in columns:
-        is_done |= ~table.text(name).is_empty()
+    is_done = ~is_blank(table, options.results)
     done, pending = table.where(is_done), Numbers(np.array([1.0, 0]), is_done.view(np.uint8))
     if options.reward is not None:
         parsed, reason = done.parse(options.reward), "is no number; a pull under way is left empty"

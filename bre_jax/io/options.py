@@ -27,6 +27,8 @@ def given(values: Mapping[str, Any], options: Options) -> dict[str, Any]:
     return {name: values[name] for name in options if values.get(name) is not None}
 
 
+_FLAG: dict[str, Any] = {"action": "store_const", "const": True}
+
 # Each group's options go, if given, to the Python function of the same purpose.
 GOAL: Options = {
     "delta": {"type": float, "help": "the error rate to stay under (0.05)"},
@@ -44,6 +46,9 @@ TABLE: Options = {
     "reward": {"metavar": "COL", "help": "the outcome, in a table with a row per observation"},
     "features": {"metavar": "A,B,...", "help": "columns of a linear model; text ones are one-hot"},
     "arm": {"metavar": "COL", "help": "the column that names the arms"},
+    "item": {"metavar": "COL", "help": "the column that names what all arms are scored on"},
+    "block": {"metavar": "COL", "help": "compare arms only within a block, such as a week"},
+    "wide": _FLAG | {"help": "a column for each arm, and no --arm or --reward"},
     "successes": {"metavar": "COL", "help": "the successes, in a table of counts"},
     "trials": {"metavar": "COL", "help": "the trials, in a table of counts"},
     "levels": {"metavar": "COL=VALUE,...", "help": "columns of votes, and what each is worth"},
@@ -56,7 +61,8 @@ TABLE: Options = {
         "help": "the learner's sigma; each: every arm's own (estimated)",
     },
     "range": {"metavar": "LOW,HIGH", "help": "every reward lies within these"},
-    "minimize": {"action": "store_const", "const": True, "help": "smaller rewards are better"},
+    "minimize": _FLAG | {"help": "smaller rewards are better"},
+    "empty": {"choices": ["pending", "zero", "skip"], "help": "what an empty reward means"},
 }
 TABLE_ONLY = [name for name in TABLE if name != "range"]  # which other problems take too
 SIMULATION: Options = {

@@ -23,7 +23,8 @@ Text = tuple[list[str], np.ndarray]  # words, and each row's
 
 
 @contextlib.contextmanager
-def open_parquet(path: Path, wanted: Sequence[str]) -> Iterator[Source]:
+def open_parquet(path: Path, wanted: Sequence[str] | None) -> Iterator[Source]:
+    """With None, all columns are wanted."""
     get_engine("pyarrow")  # which teaches pyarrow pandas' periods and intervals
     try:
         with _open(path) as stream:
@@ -51,7 +52,7 @@ def _open(path: Path) -> Any:
 
 
 class _Reader:
-    def __init__(self, file: Any, wanted: Sequence[str]) -> None:
+    def __init__(self, file: Any, wanted: Sequence[str] | None) -> None:
         self._file, self._rows = file, file.metadata.num_rows
         schema = file.schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -65,7 +66,7 @@ class _Reader:
         fields = fields[len(fields) - len(self.header) :]  # an unnamed index is no column
 
         # How pandas spells a cell can depend on the rest of its column, which no block shows.
-        names = set(map(fold, wanted))
+        names = set(map(fold, self.header if wanted is None else wanted))
         self._wanted = {place for place, name in enumerate(self.header) if fold(name) in names}
         self._times: dict[int, Text] = {}
         self._with_gaps = set()

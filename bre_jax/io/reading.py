@@ -6,23 +6,28 @@ from pathlib import Path
 
 import numpy as np
 
+from bre_jax import checks
 from bre_jax.errors import InputError
-from bre_jax.io.blocks import Source
+from bre_jax.io.blocks import Layout, Source
 from bre_jax.io.collect import Collector, Indices
 from bre_jax.io.columns import fold
 from bre_jax.io.tables import Table
 from bre_jax.io.text_tables import open_text
 from bre_jax.io.totals import Totals
 from bre_jax.machine import spare_memory
+from bre_jax.problems.model import MAX_ARMS
 
 MAX_BYTES = 2**28
 
+_USUAL = Layout()
 _KNOWN_WORDS = 2**17  # over all columns, while the file is read
 _ROW_BYTES, _WORD_BYTES = 24, 16  # what is built from a table takes about so much for each
 _DECIMAL_COMMA = re.compile(r"\n[+-]?\d+,(\d{1,2}|\d{4,})\n")
 
 
-def read_table(path: Path, wanted: Sequence[str], optional: Sequence[str] = ()) -> Table:
+def read_table(
+    path: Path, wanted: Sequence[str], optional: Sequence[str] = (), layout: Layout = _USUAL
+) -> Table:
     """The `wanted` columns, which also show where the header is, and the `optional` ones."""
     size = path.stat().st_size
     if size > MAX_BYTES:
@@ -30,15 +35,19 @@ def read_table(path: Path, wanted: Sequence[str], optional: Sequence[str] = ()) 
     if path.suffix.lower() == ".parquet":
         from bre_jax.io.parquet_tables import open_parquet  # here, as pandas is slow to import
 
-        opened = open_parquet(path, [*wanted, *optional])
+        opened = open_parquet(path, None if layout.wide else [*wanted, *optional])
     else:
         opened = open_text(path, wanted)
     with opened as source:
-        return _collect(source, wanted, optional, size)
+        return _collect(source, wanted, optional, size, layout.wide)
 
 
-def _collect(source: Source, wanted: Sequence[str], optional: Sequence[str], size: int) -> Table:
-    places = _places(source.header, [*wanted, *optional])
+def _collect(
+    source: Source, wanted: Sequence[str], optional: Sequence[str], size: int, is_wide: bool
+) -> Table:
+    places = _places(source.header, source.header if is_wide else [*wanted, *optional])
+    checks.count("the number of columns", len(places), least=0, most=MAX_ARMS)
+    row_bytes = _ROW_BYTES * (len(places) if is_wide else 1)
     most = _KNOWN_WORDS // max(len(places), 1)
     kept, alone = {place: Collector(most) for place in places}, Collector(most)
     skipped, totals = Indices(), Totals()  # a row's line is its number plus the lines skipped
@@ -58,7 +67,7 @@ def _collect(source: Source, wanted: Sequence[str], optional: Sequence[str], siz
         skipped.extend(lines - np.arange(rows, rows + len(lines)))
         rows += len(lines)
         held = sum(x.nbytes + _WORD_BYTES * x.words for x in (alone, *kept.values()))
-        _check_room(held + _ROW_BYTES * rows, block.share, spare)
+        _check_room(held + row_bytes * rows, block.share, spare)
     totals.refuse(source.header, _places(source.header, wanted))
     shifts = skipped.array()
 

@@ -12,6 +12,8 @@ import numpy as np
 from bre_jax import checks
 from bre_jax.arrays import members
 from bre_jax.errors import InputError
+from bre_jax.io import empty_cells
+from bre_jax.io.blocks import Layout
 from bre_jax.io.columns import clean, fold
 from bre_jax.io.files import blaming
 from bre_jax.io.numbers import PLAIN, Numbers
@@ -19,6 +21,7 @@ from bre_jax.io.options import TABLE
 from bre_jax.io.ranges import Range, parse_range, spell_range
 from bre_jax.io.reading import read_table
 from bre_jax.io.tables import Table, is_numeric, labels
+from bre_jax.io.wide import ARM, REWARD, melt
 from bre_jax.problems.spreads import is_each
 
 Names = str | Sequence[str]
@@ -43,6 +46,10 @@ class TableOptions:
     noise: float | str | None = None
     range: Range | None = None
     minimize: bool = False
+    item: str | None = None
+    block: str | None = None
+    wide: bool = False  # `arm` and `reward` are then the columns of the long form
+    empty: str | None = None
 
     @classmethod
     def parse(
@@ -53,6 +60,12 @@ class TableOptions:
             checks.choice("option", name, TABLE)
         if single.get("range") is not None:
             single["range"] = parse_range(single["range"])
+        if single.get("wide"):
+            taken = {"features": features, "levels": levels} | single
+            for name in ("arm", "reward", "successes", "trials", "features", "levels"):
+                if taken.get(name):
+                    raise InputError(f"--wide has a column for each arm, and takes no --{name}")
+            single |= {"arm": ARM, "reward": REWARD, "empty": single.get("empty") or "skip"}
         where = [where] if isinstance(where, str) else where  # values hold commas
         pairs = parse_pairs("--levels", levels), parse_pairs("--where", where)
         return cls(parse_names(features), *pairs, **single)
@@ -62,7 +75,7 @@ class TableOptions:
         if (self.reward is not None) + has_counts + bool(self.levels) != 1:
             raise InputError(
                 "say what the table holds, with exactly one of --reward COL, "
-                "--successes COL --trials COL, or --levels COL=VALUE,..."
+                "--successes COL --trials COL, --levels COL=VALUE,..., or --wide"
             )
         if has_counts and None in (self.successes, self.trials):
             raise InputError("--successes and --trials go together")
@@ -80,6 +93,8 @@ class TableOptions:
         for name in outcomes:
             if [*outcomes, *map(fold, self.features)].count(name) > 1:
                 raise InputError(f"column {name!r} is given two meanings")
+        if self.empty is not None:
+            checks.choice("--empty", self.empty, TABLE["empty"]["choices"])
         if self.truth is not None:
             checks.choice("--truth", self.truth, ["fit", "measured"][not self.features :])
         if is_each(self.noise) and self.features and self.truth != "measured":
@@ -94,13 +109,23 @@ class TableOptions:
         return [name for name in named if name is not None]
 
     @property
+    def results(self) -> list[str]:
+        """The `outcomes` that are empty while a pull is under way: all but the trials."""
+        return list(self.levels) or self.outcomes[:1]
+
+    @property
+    def grouping(self) -> list[str]:
+        """The columns that say where a row belongs, whatever its arm."""
+        return [*(x for x in (self.item, self.block, self.each) if x is not None), *self.where]
+
+    @property
     def columns(self) -> list[str]:
-        single = self.reward, self.arm, self.successes, self.trials, self.each
+        single = self.reward, self.arm, self.successes, self.trials
         return [
             *(name for name in single if name is not None),
             *self.features,
             *self.levels,
-            *self.where,
+            *self.grouping,
         ]
 
     @property
@@ -133,12 +158,15 @@ class TableOptions:
         return f"is outside --range {spell_range(self.range)}"
 
 
-def table_groups(path: Path, options: TableOptions, may_be_empty: bool = False) -> dict[str, Table]:
-    """The rows of each problem, by the name of its group."""
-    table = read_table(path, options.columns)
+def table_groups(path: Path, options: TableOptions, is_live: bool = False) -> dict[str, Table]:
+    """The rows of each problem, by the name of its group. Only a live one may lack rewards."""
+    if options.wide:
+        table = melt(read_table(path, options.grouping, layout=Layout(True)), options.grouping)
+    else:
+        table = read_table(path, options.columns)
     for column in options.columns:
         table.text(column)
-    if not len(table) and not (may_be_empty and options.each is None):
+    if not len(table) and not (is_live and options.each is None):
         raise InputError("the table has no rows")
     for column, value in options.where.items():
         keep = matches(table, column, value)
@@ -148,8 +176,25 @@ def table_groups(path: Path, options: TableOptions, may_be_empty: bool = False) 
             raise checks.unknown(f"value of column {column!r},", value, values)
         table = table.where(keep)
     if options.each is None:
-        return {", ".join(options.where.values()): table}
-    return groups_of(table, options.each)
+        groups = {", ".join(options.where.values()): table}
+    else:
+        groups = groups_of(table, options.each)
+    for group, rows in groups.items():
+        with blaming_group(group, options):
+            groups[group] = _as_meant(rows, options, is_live)
+    return groups
+
+
+def _as_meant(table: Table, options: TableOptions, is_live: bool) -> Table:
+    """The cells as the options say to take them."""
+    arm = None if options.features else options.arm
+    if options.empty == "zero":
+        table = empty_cells.with_zeros(table, options.results)
+    elif options.empty == "skip" or (options.empty == "pending" and not is_live):
+        table = empty_cells.without_blanks(table, options.results, arm)
+    if not is_live:
+        empty_cells.require_rewards(table, arm)
+    return table
 
 
 def groups_of(table: Table, column: str) -> dict[str, Table]:

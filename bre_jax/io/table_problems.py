@@ -40,7 +40,8 @@ def _problem(table: Table, options: TableOptions, group: str, k: int) -> Problem
     )
     arms = arms_of([table], options.arm, options.features)
     problem, note, flaw = build(table, options, arms, k)
-    misfit.warn(group, flaw)
+    for doubt in (*table.doubts, flaw):
+        misfit.warn(group, doubt)
     notes = [f"{problem.model.arms:,} arms from {len(table):,} rows; {note}", *arms.notes]
     notes += spread_notes(problem, options, arms.names)
     if not problem.about.model_holds:

@@ -29,6 +29,9 @@ class Table:
     alone: Column  # a row's cell, from any column, if it has only one
     commas_likely: bool  # whether the file looks as if it had decimal commas
     file_bytes: int
+    arms: tuple[str, ...] = ()  # their names in order, where the rows may not show them all
+    notes: tuple[str, ...] = ()  # what was made of the cells
+    doubts: tuple[str, ...] = ()  # why that may be wrong
 
     def __len__(self) -> int:
         return len(self.alone)
@@ -93,6 +96,16 @@ class Table:
             return earlier(int(rows[row]))
 
         return self._changed(lambda column: column.rows(rows, line))
+
+    def noting(self, note: str) -> "Table":
+        return dataclasses.replace(self, notes=(*self.notes, note))
+
+    def doubting(self, doubt: str) -> "Table":
+        return dataclasses.replace(self, doubts=(*self.doubts, doubt))
+
+    def with_column(self, new: Column) -> "Table":
+        """In the place of the one with its name."""
+        return self._changed(lambda column: new if column.name == new.name else column)
 
     def with_lines(self, line: Line) -> "Table":
         return self._changed(lambda column: dataclasses.replace(column, line=line))

@@ -1,0 +1,52 @@
+"""What an empty reward means: a pull under way, a zero, or nothing."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from bre_jax.errors import InputError
+from bre_jax.io.columns import column_of
+from bre_jax.io.tables import Table, labels
+
+MEANINGS = "--empty pending, zero or skip says what an empty cell means"
+
+
+def is_blank(table: Table, columns: Sequence[str]) -> np.ndarray:
+    """For each row, whether all these cells are empty."""
+    blank = np.ones(len(table), bool)
+    for name in columns:
+        blank &= table.text(name).is_empty()
+    return blank
+
+
+def with_zeros(table: Table, columns: Sequence[str]) -> Table:
+    count = 0
+    for column in map(table.text, columns):
+        if empty := np.count_nonzero(column.is_empty()):
+            words = (word or "0" for _, page in column.pages() for word in page)
+            table = table.with_column(column_of(column.name, words, column.codes, column.line))
+            count += empty
+    return table.noting(f"empty cells taken for 0: {count:,}") if count else table
+
+
+def without_blanks(table: Table, columns: Sequence[str], arm: str | None) -> Table:
+    """The table remembers the names in column `arm`, so that none is lost with its rows."""
+    blank = is_blank(table, columns)
+    if not blank.any():
+        return table
+    if arm is not None and not table.arms:
+        named = table.where(~table.text(arm).is_empty())
+        table = dataclasses.replace(table, arms=tuple(labels(arm, named).names()))
+    return table.where(~blank).noting(f"empty rewards left out: {np.count_nonzero(blank):,}")
+
+
+def require_rewards(table: Table, arm: str | None) -> None:
+    """A simulation needs some of every arm."""
+    if not len(table):
+        raise InputError("every reward is empty")
+    if table.arms and arm is not None:
+        column = table.text(arm)
+        seen = set(column.cells(column.factorize()[1]))
+        if missing := [name for name in table.arms if name not in seen]:
+            raise InputError(f"every reward of arm {missing[0]!r:.60} is empty; remove it")

@@ -1,0 +1,114 @@
+"""A table with a column for each arm, turned into one with a row for each reward."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from bre_jax.arrays import index_type
+from bre_jax.errors import InputError
+from bre_jax.io.columns import Column, column_of, fold, joined
+from bre_jax.io.numbers import PLAIN
+from bre_jax.io.tables import Table, is_numeric
+
+ARM, REWARD = "arm", "reward"  # the columns of the long form
+INDEX = "index"  # what a first column with no name is called, as pandas and R write one
+
+_OF_ITEMS = re.compile(
+    r"(.* )?id|index|unnamed: 0|#|no\.?|(item|question|seed|fold|row|run|trial|day|week)s?"
+)
+
+
+def melt(table: Table, others: Sequence[str]) -> Table:
+    """Row after row, a row for each arm's cell. The columns in `others` are no arms."""
+    table = _with_index(table, others)
+    kept = list({column.name: column for column in map(table.text, others)}.values())
+    for column in kept:
+        if fold(column.name) in (ARM, REWARD):
+            raise InputError(f"--wide makes its own column {column.name!r}; rename the table's")
+    names = {column.name for column in kept}
+    arms = [column for column in table.columns if column.name not in names]
+    for column in arms:
+        if not column.name:
+            column.refuse(~column.is_empty(), "is in a column with no name")
+    arms = [column for column in arms if column.name]
+    table = _checked(table, arms)
+    width, earlier = len(arms), table.alone.line
+    titles = tuple(column.name for column in arms)
+
+    def line(row: int) -> str:
+        return f"{earlier(row // width)}, arm {titles[row % width]!r}"
+
+    def repeated(column: Column) -> Column:
+        return dataclasses.replace(column, codes=column.codes.repeat(width), line=line)
+
+    cells = joined(arms)
+    codes = cells.codes.reshape(width, len(table)).T.ravel()
+    places = np.tile(np.arange(width, dtype=index_type(width)), len(table))
+    columns = [
+        column_of(ARM, titles[: len(places)], places, line),
+        Column(REWARD, cells.text, cells.starts, codes, line),
+        *map(repeated, kept),
+    ]
+    header, alone = [column.name for column in columns], repeated(table.alone)
+    return dataclasses.replace(table, header=header, columns=columns, alone=alone, arms=titles)
+
+
+def _with_index(table: Table, others: Sequence[str]) -> Table:
+    if not table.columns or table.columns[0].name:
+        return table
+    first, *rest = table.columns
+    if INDEX in map(fold, others) and not table.has(INDEX):
+        return dataclasses.replace(table, columns=[dataclasses.replace(first, name=INDEX), *rest])
+    table = dataclasses.replace(table, columns=rest)
+    if first.is_empty().all():
+        return table
+    return table.noting(f"the first column has no name and is left out; --item {INDEX} takes it")
+
+
+def _checked(table: Table, arms: Sequence[Column]) -> Table:
+    """Refuses a column that is plainly no arm, and doubts a first one that may be none."""
+    names = [column.name for column in arms]
+    headless = "if the first row holds rewards, give --no-header"
+    if len(arms) < 2:
+        raise InputError(f"--wide needs a column for each of two arms or more, not {names}")
+    if len(set(names)) < len(names):
+        twice = next(name for place, name in enumerate(names) if name in names[:place])
+        raise InputError(f"two columns are called {twice!r}; rename one, or {headless}")
+    for column in arms:
+        if cause := _why_no_arm(dataclasses.replace(table, columns=[column]), column):
+            raise InputError(
+                f"column {column.name!r} {cause}, but --wide takes it for an arm; "
+                f"if it names the items, give --item {column.name!r}, and otherwise remove it"
+            )
+    is_numbered = table.header == [str(place + 1) for place in range(len(table.header))]
+    if all(map(PLAIN.fullmatch, names)) and not is_numbered:
+        table = table.noting(f"the arms' names are numbers, such as {names[0]}; {headless}")
+    first, second = (_whole_numbers(table, column) for column in arms[:2])
+    is_distinct = len(np.unique(first)) == len(first) > 2
+    if is_distinct and arms[0] is table.columns[0] and len(np.unique(second)) <= 2:
+        return table.doubting(
+            f"column {names[0]!r} has distinct whole numbers, unlike the next, and is taken for an "
+            f"arm; if it names the items, give --item {names[0]!r}, and if not, move it right"
+        )
+    return table
+
+
+def _why_no_arm(table: Table, column: Column) -> str:
+    is_empty = column.is_empty()
+    if is_empty.all():
+        return ""
+    if not is_numeric(column.name, table) and not column.of_words(PLAIN.match).any():
+        return f"has text such as {column.cells([is_empty.argmin()])[0]!r:.60}"
+    numbers = _whole_numbers(table, column)
+    if len(numbers) > 2 and (np.diff(numbers) == 1).all() and (numbers[0] < 2 or len(numbers) > 4):
+        return "counts the rows"
+    return "has an id's name" if _OF_ITEMS.fullmatch(fold(column.name)) else ""
+
+
+def _whole_numbers(table: Table, column: Column) -> np.ndarray:
+    """Of the cells that are not empty. None at all, unless all are written as whole numbers."""
+    if not column.of_words(re.compile(r"\d{0,18}").fullmatch).all():
+        return np.empty(0)
+    return column.of_words(lambda word: int(word or 0), int)[column.codes[~column.is_empty()]]
