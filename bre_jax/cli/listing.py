@@ -12,7 +12,7 @@ from bre_jax.cli.console import add_json
 _FOOTER = """\
 Give options as name:key=value,key=value; of several choices, the first is the default,
 unless they are in brackets.
-A problem may also be a .toml file or a table (.csv, .tsv, .parquet).
+A problem may also be a .toml file or a table (.csv, .tsv, .txt, .parquet, .xlsx, .jsonl).
 Your own go wherever a name does, as file.py:name or package.module:name."""
 
 

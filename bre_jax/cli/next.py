@@ -17,7 +17,7 @@ _BATCH = {"batch": GOAL["batch"] | {"default": 1, "help": _TO_PLAN}}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", help="the observations so far: .csv, .tsv or .parquet")
+    parser.add_argument("table", help="the observations so far: .csv, .xlsx, .jsonl, ...")
     parser.add_argument("--candidates", metavar="FILE", help="a table of arms not tried yet")
     add_json(parser)
     add_plot(parser, "the estimates and the next pulls")

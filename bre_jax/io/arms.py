@@ -8,14 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bre_jax import checks
-from bre_jax.arrays import factorize, index_type, slices
+from bre_jax.arrays import distinct, factorize, index_type, slices
 from bre_jax.errors import InputError
-from bre_jax.io.columns import joined
+from bre_jax.io.columns import fold, joined
 from bre_jax.io.numbers import Numbers
 from bre_jax.io.tables import Labels, Table, is_numeric, labels
 from bre_jax.problems.model import MAX_ARMS, MAX_FEATURES
 
 _AMOUNT = re.compile(r"([$€£¥]? ?)[+-]?\d[\d.,]*(\D*)")  # what stands before and after the number
+_OF_IDS = re.compile(r"(.*[ .-])?(id|code|sku)|id .*")
+_NO_VALUE = "(empty)"  # in an arm's name
+_ROUND_OFF = 1e-14  # of a value
 
 
 class Arms(NamedTuple):
@@ -28,7 +31,12 @@ class Arms(NamedTuple):
     notes: list[str]
 
 
-def arms_of(tables: Sequence[Table], column: str | None, features: Sequence[str]) -> Arms:
+def arms_of(
+    tables: Sequence[Table],
+    column: str | None,
+    features: Sequence[str],
+    categorical: Sequence[str] = (),
+) -> Arms:
     """Of the tables' rows in turn. Unless a column names them, equal rows are one arm."""
     named = None if column is None else labels(column, *tables)
     notes = list(tables[0].notes)
@@ -43,7 +51,9 @@ def arms_of(tables: Sequence[Table], column: str | None, features: Sequence[str]
         numbers = np.array([order[name] for name in named.names()], index_type(len(order)))
         return Arms(numbers[named.of_rows], len(order), list(order), None, notes)
 
-    values = {name: _feature(tables, name) for name in features}
+    values = {
+        name: _feature(tables, name, fold(name) in map(fold, categorical)) for name in features
+    }
     kinds, first = _equal_rows(list(values.values()))
     arms, first = (kinds, first) if named is None else (named.of_rows, named.first)
     checks.count("the number of arms", len(first), least=0, most=MAX_ARMS)
@@ -53,21 +63,61 @@ def arms_of(tables: Sequence[Table], column: str | None, features: Sequence[str]
     }
     if named is None:  # by value, so that 0,70 and 0.7 give one name
         spelt = (x if isinstance(x, list) else map("{:.15g}".format, x) for x in own.values())
-        names = list(map(", ".join, zip(*spelt, strict=True)))
+        names = [", ".join(x or _NO_VALUE for x in cells) for cells in zip(*spelt, strict=True)]
     else:
         names, reason = named.names(), "names an arm whose earlier rows have other features"
         named.text.refuse(kinds != kinds[first][arms], reason)
     texts = [f"{name} ({len(set(x))} values)" for name, x in own.items() if isinstance(x, list)]
     notes += [f"text features, one-hot: {', '.join(texts)}"] if texts else []
+    if blank := [name for name, x in own.items() if isinstance(x, list) and "" in x]:
+        notes.append(f"an empty cell is a level of its own, {_NO_VALUE}, in: {', '.join(blank)}")
     return Arms(arms, len(first), names, _design(own, len(first)), notes)
 
 
-def _feature(tables: Sequence[Table], name: str) -> Numbers | Labels:
+def _feature(tables: Sequence[Table], name: str, is_categorical: bool) -> Numbers | Labels:
     """Each table is read in its own decimal convention."""
-    if not is_numeric(name, *tables):
-        return labels(name, *tables)
+    if is_categorical or not is_numeric(name, *tables):
+        found = labels(name, *tables, may_be_empty=True)
+        _refuse_ditto(found)
+        return found
     values = np.concatenate([table.numbers(name).values for table in tables])
-    return Numbers(values, joined([table.text(name) for table in tables]).codes)
+    return Numbers(_without_round_off(values), joined([x.text(name) for x in tables]).codes)
+
+
+def _refuse_ditto(feature: Labels) -> None:
+    """People also leave a cell empty to mean the value above it."""
+    is_empty = feature.text.is_empty()
+    written = np.flatnonzero(~is_empty) if is_empty.any() and not is_empty[0] else ()
+    is_once_each = len(written) == len(feature.first) - 1 > 1
+    if is_once_each and is_empty[np.minimum(np.add(written, 1), len(is_empty) - 1)].all():
+        reason = "is empty, and may mean the value above; write that value, or one such as 'none'"
+        feature.text.refuse(is_empty, reason)
+
+
+def _without_round_off(values: np.ndarray) -> np.ndarray:
+    """Values as close as 0.3 and 0.1 + 0.2 all become the one that is shortest to write."""
+    known = distinct(values)
+    is_close = np.diff(known) < np.minimum(_ROUND_OFF * abs(known[1:]), 0.5)
+    if not is_close.any():
+        return values
+    runs = np.split(known, np.flatnonzero(~is_close) + 1)
+    merged = np.array([min(run.tolist(), key=lambda value: len(repr(value))) for run in runs])
+    return merged[np.append(0, np.cumsum(~is_close))[known.searchsorted(values)]]
+
+
+def id_doubts(table: Table, features: Sequence[str], categorical: Sequence[str]) -> list[str]:
+    """Of numeric features that are named as ids are. With two values, a slope fits either way."""
+    doubts = []
+    for name in features:
+        is_open = _OF_IDS.fullmatch(fold(name)) and fold(name) not in map(fold, categorical)
+        if is_open and is_numeric(name, table):
+            values = distinct(table.parse(name).values)
+            if len(values) > 2 and (values % 1 == 0).all():
+                doubts.append(
+                    f"column {name!r} looks like ids, but is fitted as an amount; give "
+                    f"--categorical {name!r}, or rename the column if it is one"
+                )
+    return doubts
 
 
 def _equal_rows(features: Sequence[Numbers | Labels]) -> tuple[np.ndarray, np.ndarray]:

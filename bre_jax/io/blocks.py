@@ -11,6 +11,7 @@ import numpy as np
 
 from bre_jax.io.columns import clean
 
+_BLOCK_CELLS = 2**14
 _NEEDS_NO_CLEANING = re.compile(r"[!-~]*")
 
 
@@ -58,6 +59,8 @@ class Layout(NamedTuple):
     """Where in a file its table is."""
 
     wide: bool = False  # every column is wanted
+    no_header: bool = False
+    sheet: str | None = None
 
 
 class Source(NamedTuple):
@@ -66,6 +69,15 @@ class Source(NamedTuple):
     header: list[str]
     blocks: Iterator[Block]
     separator: str = ""  # if it is text
+
+
+def blocks_of(rows: Iterator[tuple[int, list[str]]], width: int, last: int) -> Iterator[Block]:
+    """From each row's line and cells. `last` is the file's last line."""
+    while some := list(itertools.islice(rows, max(1, _BLOCK_CELLS // width))):
+        lines, cells = zip(*some, strict=True)
+        words, codes = encode(list(itertools.chain.from_iterable(cells)))
+        lengths = np.fromiter(map(len, cells), int, len(cells))
+        yield Block(words, codes, lengths, np.array(lines), lines[-1] / last)
 
 
 def encode(cells: Sequence[str]) -> tuple[list[str], np.ndarray]:

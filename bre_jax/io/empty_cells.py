@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bre_jax.arrays import sums
 from bre_jax.errors import InputError
 from bre_jax.io.columns import column_of
 from bre_jax.io.tables import Table, labels
 
-MEANINGS = "--empty pending, zero or skip says what an empty cell means"
+_MEANINGS = "--empty pending, zero or skip says what an empty cell means"
+_FEW = 20  # so many pulls may be under way in any experiment
 
 
 def is_blank(table: Table, columns: Sequence[str]) -> np.ndarray:
@@ -41,12 +43,30 @@ def without_blanks(table: Table, columns: Sequence[str], arm: str | None) -> Tab
     return table.where(~blank).noting(f"empty rewards left out: {np.count_nonzero(blank):,}")
 
 
-def require_rewards(table: Table, arm: str | None) -> None:
+def doubts(blank: np.ndarray, arms: np.ndarray, names: Sequence[str]) -> list[str]:
+    """If too many rewards are empty to be pulls under way. `arms` has each row's.
+
+    Those are the latest rows as a rule, and fewer than the pulls that are done.
+    """
+    if np.count_nonzero(blank) < _FEW or blank.all():
+        return []
+    empty, rows = sums(arms, len(names), blank.__getitem__), sums(arms, len(names), lambda _: 1.0)
+    overtaken = np.count_nonzero(blank[: len(blank) - blank[::-1].argmin()])
+    is_mostly_empty = (empty >= _FEW) & (2 * empty > rows) & (empty < rows)
+    if not is_mostly_empty.any() and overtaken < max(_FEW, len(blank) / 10):
+        return []
+    worst = np.sort(np.argsort(-empty, kind="stable")[: min(3, np.count_nonzero(empty))])
+    shares = ", ".join(f"{empty[arm] / rows[arm]:.0%} of {names[arm]!r:.60}" for arm in worst)
+    return [f"many rewards are empty ({shares}), and count as pulls under way; {_MEANINGS}"]
+
+
+def require_rewards(table: Table, columns: Sequence[str], arm: str | None) -> None:
     """A simulation needs some of every arm."""
     if not len(table):
         raise InputError("every reward is empty")
+    table.text(columns[0]).refuse(is_blank(table, columns), f"is empty; {_MEANINGS}")
     if table.arms and arm is not None:
         column = table.text(arm)
         seen = set(column.cells(column.factorize()[1]))
         if missing := [name for name in table.arms if name not in seen]:
-            raise InputError(f"every reward of arm {missing[0]!r:.60} is empty; remove it")
+            raise InputError(f"arm {missing[0]!r:.60} has no reward; remove it")

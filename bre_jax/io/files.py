@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 from bre_jax.errors import InputError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".jsonl")
+OUT_SUFFIXES = (".csv", ".tsv", ".parquet")
 MAX_NESTING = 128  # of a TOML file, which leaves room for the deepest game tree
 
 _TOO_DEEP = f"its lists or tables are nested more than {MAX_NESTING} deep"
@@ -74,7 +75,7 @@ def blaming(spec: str) -> Iterator[None]:
 
 
 def check_destination(
-    path: Path, option: str = "--out", suffixes: Sequence[str] = TABLE_SUFFIXES
+    path: Path, option: str = "--out", suffixes: Sequence[str] = OUT_SUFFIXES
 ) -> None:
     """Refuses, before any work is done, a file that could not be written."""
     if path.suffix.lower() not in suffixes:

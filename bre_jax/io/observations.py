@@ -13,12 +13,13 @@ from bre_jax.algorithms.adviser import MAX_ARMS
 from bre_jax.arrays import members, sums
 from bre_jax.errors import InputError
 from bre_jax.io.arms import Arms, arms_of
+from bre_jax.io.blocks import Layout
 from bre_jax.io.empty_cells import is_blank
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
 from bre_jax.io.numbers import Numbers
 from bre_jax.io.options import TABLE
 from bre_jax.io.reading import read_table
-from bre_jax.io.table_options import TableOptions, blaming_group, matches, table_groups
+from bre_jax.io.table_options import TableOptions, blaming_group, doubts_of, matches, table_groups
 from bre_jax.io.tables import Table, labels
 from bre_jax.live.experiment import Experiment
 from bre_jax.problems.problem import About
@@ -49,7 +50,7 @@ def load_experiment(table: str | Path, candidates: str | Path | None = None, **o
     with blaming(str(table)):
         if is_each(options.get("noise")):  # as it is here by default
             del options["noise"]
-        meaning = TableOptions.parse(**options)
+        meaning = TableOptions.of(Path(table), **options)
         groups = table_groups(_table_path(table), meaning, is_live=True)
     offered = None if candidates is None else _candidates(candidates, meaning)
     experiments = []
@@ -72,7 +73,9 @@ def _candidates(name: str | Path, options: TableOptions) -> Table:
     if not columns:
         raise InputError("--candidates needs --arm or --features, to say what they are")
     with blaming(str(name)):
-        table = read_table(_table_path(name), columns, options.columns)
+        table = read_table(
+            _table_path(name), columns, options.columns, Layout(no_header=options.no_header)
+        )
         for column in columns:
             table.text(column)
         for column, value in options.where.items():
@@ -93,7 +96,7 @@ def _of_group(table: Table, column: str | None, group: str, groups: Collection[s
 def _experiment(
     table: Table, more: list[Table], options: TableOptions, goal: dict[str, Any], about: About
 ) -> Experiment:
-    arms = arms_of([table, *more], options.arm, options.features)
+    arms = arms_of([table, *more], options.arm, options.features, options.categorical)
     rows, outcomes = arms.of_rows[: len(table)], _outcomes(table, options)
     features, notes = None if options.truth == "measured" else arms.features, list(arms.notes)
     family = "gaussian" if options.trials is None else "bernoulli"
@@ -108,7 +111,7 @@ def _experiment(
         )
     rewarding = {name: getattr(options, name) for name in ("noise", "range", "minimize")}
     experiment = Experiment(names, family, features=features, **rewarding, **goal)
-    experiment._doubts = (*experiment._doubts, *table.doubts)
+    experiment._doubts = (*experiment._doubts, *doubts_of(table, options, arms))
     _warn_of_footnotes(table, arms, outcomes.is_seen)
     done, pending = 0.0, sums(rows, arms.size, outcomes.pending.__getitem__)
     for name, places, begun in zip(names, members(rows, arms.size), pending, strict=True):

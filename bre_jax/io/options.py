@@ -1,5 +1,6 @@
 """The options of the commands and of a grid, in argparse's terms. `--help` reads them: no JAX."""
 
+import argparse
 import contextlib
 from collections.abc import Mapping
 from typing import Any
@@ -63,6 +64,13 @@ TABLE: Options = {
     "range": {"metavar": "LOW,HIGH", "help": "every reward lies within these"},
     "minimize": _FLAG | {"help": "smaller rewards are better"},
     "empty": {"choices": ["pending", "zero", "skip"], "help": "what an empty reward means"},
+    "categorical": {"metavar": "A,B,...", "help": "features whose numbers are only names"},
+    "cumulative": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "whether each arm's counts are running totals",
+    },
+    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook that holds the table"},
+    "no_header": _FLAG | {"help": "the first row is data, and the columns are called 1, 2, ..."},
 }
 TABLE_ONLY = [name for name in TABLE if name != "range"]  # which other problems take too
 SIMULATION: Options = {

@@ -1,7 +1,9 @@
 """Reads the wanted columns of a table's file, if there is room for them."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,9 @@ from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.io.blocks import Layout, Source
 from bre_jax.io.collect import Collector, Indices
-from bre_jax.io.columns import fold
+from bre_jax.io.columns import clean, column_of, fold, joined
+from bre_jax.io.files import blaming
+from bre_jax.io.json_tables import open_json_lines
 from bre_jax.io.tables import Table
 from bre_jax.io.text_tables import open_text
 from bre_jax.io.totals import Totals
@@ -18,6 +22,7 @@ from bre_jax.machine import spare_memory
 from bre_jax.problems.model import MAX_ARMS
 
 MAX_BYTES = 2**28
+SHEET = "sheet"  # the column that names the arms, if each has a sheet
 
 _USUAL = Layout()
 _KNOWN_WORDS = 2**17  # over all columns, while the file is read
@@ -32,14 +37,64 @@ def read_table(
     size = path.stat().st_size
     if size > MAX_BYTES:
         raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
-    if path.suffix.lower() == ".parquet":
-        from bre_jax.io.parquet_tables import open_parquet  # here, as pandas is slow to import
+    try:
+        with _open(path, wanted, optional, layout) as source:
+            return _collect(source, wanted, optional, size, layout.wide)
+    except UnicodeDecodeError:
+        advice = "UTF-8" if path.suffix.lower() == ".jsonl" else "CSV UTF-8"
+        raise InputError(f"the file is not UTF-8 text; save it as {advice}") from None
 
-        opened = open_parquet(path, None if layout.wide else [*wanted, *optional])
-    else:
-        opened = open_text(path, wanted)
-    with opened as source:
-        return _collect(source, wanted, optional, size, layout.wide)
+
+def arm_sheets(path: Path) -> list[str]:
+    """The sheets of a workbook that has several, each of which may then be an arm."""
+    if path.suffix.lower() != ".xlsx":
+        return []
+    from bre_jax.io.workbooks import table_sheets
+
+    sheets = table_sheets(path)
+    return sheets if len(sheets) > 1 else []
+
+
+def read_sheets(path: Path, sheets: Sequence[str], wanted: Sequence[str], layout: Layout) -> Table:
+    """The sheets' rows in turn, with a column `SHEET` that says whose each is."""
+    tables = []
+    for sheet in sheets:
+        with blaming(f"sheet {sheet!r} (each sheet is an arm, unless --sheet names one)"):
+            tables.append(
+                _of_sheet(read_table(path, wanted, (), layout._replace(sheet=sheet)), sheet, wanted)
+            )
+    columns = [joined(own) for own in zip(*(table.columns for table in tables), strict=True)]
+    header, alone = [x.name for x in columns], joined([table.alone for table in tables])
+    return Table(header, columns, alone, False, tables[0].file_bytes, tuple(map(clean, sheets)))
+
+
+def _of_sheet(table: Table, sheet: str, wanted: Sequence[str]) -> Table:
+    named = table.with_lines(lambda row: f"{table.line(row)} of sheet {sheet!r}")
+    names = column_of(
+        SHEET, [clean(sheet)][: len(table)], np.zeros(len(table), np.uint8), named.line
+    )
+    columns = map(named.text, {fold(name): name for name in wanted}.values())
+    return dataclasses.replace(named, columns=[names, *columns])
+
+
+def _open(
+    path: Path, wanted: Sequence[str], optional: Sequence[str], layout: Layout
+) -> AbstractContextManager[Source]:
+    """The libraries are imported only here, as they are slow to load."""
+    suffix = path.suffix.lower()
+    if layout.sheet is not None and suffix != ".xlsx":
+        raise InputError("--sheet is for .xlsx workbooks")
+    if layout.no_header and suffix in (".parquet", ".jsonl"):
+        raise InputError(f"--no-header does not apply to {suffix}, whose columns have names")
+    if suffix == ".parquet":
+        from bre_jax.io.parquet_tables import open_parquet
+
+        return open_parquet(path, None if layout.wide else [*wanted, *optional])
+    if suffix == ".xlsx":
+        from bre_jax.io.workbooks import open_sheet
+
+        return open_sheet(path, wanted, layout)
+    return open_json_lines(path) if suffix == ".jsonl" else open_text(path, wanted, layout)
 
 
 def _collect(

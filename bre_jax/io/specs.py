@@ -68,12 +68,12 @@ def load_problem(spec: str | Path, k: int | None = None, *, range: Any = None, *
         from bre_jax.io.table_problems import table_problems
 
         with blaming(spec):
-            options = TableOptions.parse(range=range, **table)
+            options = TableOptions.of(Path(spec), range=range, **table)
             built = table_problems(Path(spec), options, 1 if k is None else checks.count("k", k))
             problems = [_finish(problem, spec, k) for problem in built]
         return problems if options.each is not None else problems[0]
     if table:
-        option = "--" + next(iter(table))
+        option = "--" + next(iter(table)).replace("_", "-")
         raise InputError(f"{option} is for tables ({', '.join(TABLE_SUFFIXES)}), not for {spec}")
     if suffix == ".toml":
         from bre_jax.io.toml_problems import toml_problem

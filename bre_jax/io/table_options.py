@@ -12,14 +12,16 @@ import numpy as np
 from bre_jax import checks
 from bre_jax.arrays import members
 from bre_jax.errors import InputError
-from bre_jax.io import empty_cells
+from bre_jax.io import empty_cells, running_totals
+from bre_jax.io.arms import Arms, arms_of, id_doubts
 from bre_jax.io.blocks import Layout
 from bre_jax.io.columns import clean, fold
 from bre_jax.io.files import blaming
 from bre_jax.io.numbers import PLAIN, Numbers
 from bre_jax.io.options import TABLE
 from bre_jax.io.ranges import Range, parse_range, spell_range
-from bre_jax.io.reading import read_table
+from bre_jax.io.reading import SHEET, arm_sheets, read_sheets, read_table
+from bre_jax.io.signs import without_sign
 from bre_jax.io.tables import Table, is_numeric, labels
 from bre_jax.io.wide import ARM, REWARD, melt
 from bre_jax.problems.spreads import is_each
@@ -50,6 +52,19 @@ class TableOptions:
     block: str | None = None
     wide: bool = False  # `arm` and `reward` are then the columns of the long form
     empty: str | None = None
+    categorical: Sequence[str] = ()
+    cumulative: bool | None = None  # None if the user has not said
+    sheet: str | None = None
+    no_header: bool = False
+    arm_sheets: Sequence[str] = ()  # if each arm has a sheet
+
+    @classmethod
+    def of(cls, path: Path, **options: Any) -> Self:
+        """As `parse`. If nothing else tells a workbook's arms apart, its sheets do."""
+        is_open = not any(map(options.get, ("arm", "features", "wide", "sheet")))
+        if is_open and (sheets := arm_sheets(path)):
+            return dataclasses.replace(cls.parse(**options | {"arm": SHEET}), arm_sheets=sheets)
+        return cls.parse(**options)
 
     @classmethod
     def parse(
@@ -60,6 +75,7 @@ class TableOptions:
             checks.choice("option", name, TABLE)
         if single.get("range") is not None:
             single["range"] = parse_range(single["range"])
+        single["categorical"] = parse_names(single.get("categorical") or ())
         if single.get("wide"):
             taken = {"features": features, "levels": levels} | single
             for name in ("arm", "reward", "successes", "trials", "features", "levels"):
@@ -93,6 +109,13 @@ class TableOptions:
         for name in outcomes:
             if [*outcomes, *map(fold, self.features)].count(name) > 1:
                 raise InputError(f"column {name!r} is given two meanings")
+        for name in self.categorical:
+            if fold(name) not in map(fold, [*self.features, *filter(None, [self.arm])]):
+                raise InputError(f"--categorical names {name!r}, which is not among --features")
+        if self.cumulative and self.reward is not None:
+            raise InputError("--cumulative is for counts: --successes and --trials, or --levels")
+        if self.cumulative and not self.features and self.arm is None:
+            raise InputError("--cumulative needs --arm or --features, to tell the arms apart")
         if self.empty is not None:
             checks.choice("--empty", self.empty, TABLE["empty"]["choices"])
         if self.truth is not None:
@@ -129,6 +152,10 @@ class TableOptions:
         ]
 
     @property
+    def layout(self) -> Layout:
+        return Layout(self.wide, self.no_header, self.sheet)
+
+    @property
     def worth(self) -> np.ndarray:
         """Of a vote in each of the `levels`."""
         try:
@@ -161,9 +188,12 @@ class TableOptions:
 def table_groups(path: Path, options: TableOptions, is_live: bool = False) -> dict[str, Table]:
     """The rows of each problem, by the name of its group. Only a live one may lack rewards."""
     if options.wide:
-        table = melt(read_table(path, options.grouping, layout=Layout(True)), options.grouping)
+        table = melt(read_table(path, options.grouping, layout=options.layout), options.grouping)
+    elif options.arm_sheets:
+        wanted = [name for name in options.columns if name != SHEET]
+        table = read_sheets(path, options.arm_sheets, wanted, options.layout)
     else:
-        table = read_table(path, options.columns)
+        table = read_table(path, options.columns, layout=options.layout)
     for column in options.columns:
         table.text(column)
     if not len(table) and not (is_live and options.each is None):
@@ -193,8 +223,35 @@ def _as_meant(table: Table, options: TableOptions, is_live: bool) -> Table:
     elif options.empty == "skip" or (options.empty == "pending" and not is_live):
         table = empty_cells.without_blanks(table, options.results, arm)
     if not is_live:
-        empty_cells.require_rewards(table, arm)
-    return table
+        empty_cells.require_rewards(table, options.results, arm)
+    if options.reward is not None:
+        return without_sign(table, options.reward)
+    return _own_counts(table, options) if options.cumulative and len(table) else table
+
+
+def _own_counts(table: Table, options: TableOptions) -> Table:
+    """Of running totals."""
+    arms = arms_of([table], options.arm, options.features, options.categorical).of_rows
+    own = running_totals.differences(table, options.outcomes, arms)
+    if options.trials is not None and options.block is None:
+        successes, trials = (own.counts(name)[:] for name in options.outcomes)
+        if (successes > trials).any():  # some came in days after their trials
+            own = running_totals.latest(table, options.outcomes, arms)
+    return own.noting("the counts are running totals, so each arm has those of its latest row")
+
+
+def doubts_of(table: Table, options: TableOptions, arms: Arms) -> list[str]:
+    """Why the table may not mean what the options say. `arms` are those of its rows, and more."""
+    doubts = list(table.doubts)
+    if options.truth != "measured":
+        doubts += id_doubts(table, options.features, options.categorical)
+    if options.reward is None and options.cumulative is None:
+        doubts += running_totals.doubts(table, options.outcomes, arms.of_rows)
+    if options.empty is None:
+        names = arms.names or list(map(str, range(arms.size)))
+        blank = empty_cells.is_blank(table, options.results)
+        doubts += empty_cells.doubts(blank, arms.of_rows[: len(table)], names)
+    return doubts
 
 
 def groups_of(table: Table, column: str) -> dict[str, Table]:

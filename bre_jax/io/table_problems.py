@@ -10,7 +10,7 @@ from bre_jax.fits import misfit, regression
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.noise_notes import noise_note, spread_notes
 from bre_jax.io.numbers import Numbers
-from bre_jax.io.table_options import TableOptions, blaming_group, table_groups
+from bre_jax.io.table_options import TableOptions, blaming_group, doubts_of, table_groups
 from bre_jax.io.tables import Table
 from bre_jax.problems.constructors import bernoulli_problem, linear_problem, resampled_problem
 from bre_jax.problems.problem import Problem
@@ -38,9 +38,9 @@ def _problem(table: Table, options: TableOptions, group: str, k: int) -> Problem
     build = (
         _from_votes if options.levels else _from_rewards if options.trials is None else _from_counts
     )
-    arms = arms_of([table], options.arm, options.features)
+    arms = arms_of([table], options.arm, options.features, options.categorical)
     problem, note, flaw = build(table, options, arms, k)
-    for doubt in (*table.doubts, flaw):
+    for doubt in (*doubts_of(table, options, arms), flaw):
         misfit.warn(group, doubt)
     notes = [f"{problem.model.arms:,} arms from {len(table):,} rows; {note}", *arms.notes]
     notes += spread_notes(problem, options, arms.names)

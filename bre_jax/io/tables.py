@@ -13,7 +13,8 @@ from bre_jax import checks
 from bre_jax.arrays import index_type, slices
 from bre_jax.errors import InputError
 from bre_jax.io.columns import Column, Line, fold, joined
-from bre_jax.io.numbers import Numbers, parse
+from bre_jax.io.headers import numbered
+from bre_jax.io.numbers import PLAIN, Numbers, parse
 from bre_jax.problems.model import MAX_ARMS
 
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -44,7 +45,11 @@ class Table:
         found = [column for column in self.columns if column.name == name.strip()]
         found = found or [column for column in self.columns if fold(column.name) == fold(name)]
         if not found:
-            raise checks.unknown("column", name, list(filter(None, self.header)))
+            error = checks.unknown("column", name, list(filter(None, self.header)))
+            is_data = name.isdecimal() or any(map(PLAIN.fullmatch, self.header))
+            if is_data and self.header != numbered(len(self.header)):
+                raise InputError(f"{error}; if that row is data, --no-header numbers the columns")
+            raise error
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are called {name!r}; rename all but one")
         return found[0]
@@ -126,10 +131,11 @@ class Labels(NamedTuple):
         return self.text.cells(self.first)
 
 
-def labels(name: str, *tables: Table) -> Labels:
+def labels(name: str, *tables: Table, may_be_empty: bool = False) -> Labels:
     """Over the tables' rows in turn. Look-alikes get a warning."""
     text = joined([table.text(name) for table in tables])
-    text.refuse(text.is_empty(), "is empty")
+    if not may_be_empty:
+        text.refuse(text.is_empty(), "is empty")
     found = Labels(text, *text.factorize())
     earlier: dict[str, str] = {}
     for label in text.cells(found.first[:MAX_ARMS]):

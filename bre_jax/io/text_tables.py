@@ -1,4 +1,4 @@
-"""CSV and TSV files as people save them, a block of rows at a time.
+"""CSV, TSV and space-separated files as people save them, a block of rows at a time.
 
 Python's `csv` splits them. The readers of pyarrow and pandas do not say which line a row was on,
 let bad quotes pass, and take longer to import than a small table takes to read.
@@ -15,29 +15,30 @@ from typing import Any
 import numpy as np
 
 from bre_jax.errors import InputError
-from bre_jax.io.blocks import Block, Source, encode
-from bre_jax.io.columns import clean, fold
+from bre_jax.io import headers
+from bre_jax.io.blocks import Block, Layout, Source, encode
+from bre_jax.io.columns import clean
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50  # lines from the top
 _BLOCK = 2**17  # characters
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 @contextlib.contextmanager
-def open_text(path: Path, wanted: Sequence[str]) -> Iterator[Source]:
+def open_text(path: Path, wanted: Sequence[str], layout: Layout) -> Iterator[Source]:
     """Its header is the first line that has the most `wanted` columns."""
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(itertools.islice(file, _HEADER_WITHIN))
-            top, separator = _find_header(lines, wanted)
-            rest = iter(lines[top:])
-            (header,), line = _rows(itertools.chain(rest, file), 1, separator, top)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        lines = list(itertools.islice(file, headers.WITHIN))
+        line, separator = headers.text_layout(lines, wanted, layout)
+        rest = iter(lines[line:])
+        if layout.no_header:
+            header = headers.numbered(headers.usual_width(lines, separator))
+        else:
+            (header,), line = _rows(itertools.chain(rest, file), 1, separator, line)
             header = list(map(clean, header))
-            blocks = _blocks(list(rest), file, separator, line, path.stat().st_size)
-            yield Source(header, _no_wider_than(header, blocks, separator), separator)
-    except UnicodeDecodeError:
-        raise InputError("the file is not UTF-8 text; save it as CSV UTF-8") from None
+        blocks = _blocks(list(rest), file, separator, line, path.stat().st_size)
+        if separator == " ":
+            blocks = _without_gaps(len(header), blocks, layout.wide)
+        yield Source(header, _no_wider_than(header, blocks, separator), separator)
 
 
 def _blocks(lines: list[str], file: Any, separator: str, line: int, size: int) -> Iterator[Block]:
@@ -57,6 +58,8 @@ def _blocks(lines: list[str], file: Any, separator: str, line: int, size: int) -
 
 def _rows(lines: Iterator[str], count: int, separator: str, line: int) -> tuple[list[Any], int]:
     """So many rows, and the line on which they end."""
+    if separator == " ":  # a space at a line's end begins no cell
+        lines = (line.strip() + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         return list(itertools.islice(reader, count)), line + reader.line_num
@@ -80,16 +83,14 @@ def _no_wider_than(header: list[str], blocks: Iterator[Block], separator: str) -
         yield block
 
 
-def _find_header(lines: list[str], wanted: Sequence[str]) -> tuple[int, str]:
-    names = set(map(fold, wanted)) - {""}
-
-    def merit(candidate: tuple[int, str]) -> tuple[int, int]:
-        line = lines[candidate[0]][: csv.field_size_limit()]
-        cells = next(csv.reader([line], delimiter=candidate[1], skipinitialspace=True))
-        matches = len(names & set(map(fold, cells)))
-        return matches, len(cells) * (not matches)
-
-    tops = [i for i, line in enumerate(lines) if line.strip()]
-    if not tops:
-        raise InputError("the file is empty")
-    return max(((top, separator) for top in tops for separator in _SEPARATORS), key=merit)
+def _without_gaps(width: int, blocks: Iterator[Block], is_wide: bool) -> Iterator[Block]:
+    """Between spaces an empty cell leaves no trace, and the cells after it would move left."""
+    for block in blocks:
+        filled = np.bincount(block.filled.rows, minlength=len(block.lines))
+        # An arm's name alone is a pull under way.
+        for row in np.flatnonzero((filled > (not is_wide)) & (block.lengths < width))[:1]:
+            raise InputError(
+                f"row {block.lines[row]} has {block.lengths[row]} cells of {width}, and spaces do not show "
+                'which is empty; write it as ""'
+            )
+        yield block

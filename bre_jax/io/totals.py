@@ -45,4 +45,4 @@ class Totals:
         for place, line, word in found[:1]:
             count = sum(each[0] == place for each in found)
             reason = "looks like a total; remove the row or rename it"
-            raise refusal(line, header[place], word, reason, count)
+            raise refusal(line, header[place] if place < len(header) else "", word, reason, count)

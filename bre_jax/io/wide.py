@@ -9,7 +9,9 @@ import numpy as np
 from bre_jax.arrays import index_type
 from bre_jax.errors import InputError
 from bre_jax.io.columns import Column, column_of, fold, joined
+from bre_jax.io.headers import numbered
 from bre_jax.io.numbers import PLAIN
+from bre_jax.io.signs import unsigned
 from bre_jax.io.tables import Table, is_numeric
 
 ARM, REWARD = "arm", "reward"  # the columns of the long form
@@ -77,15 +79,14 @@ def _checked(table: Table, arms: Sequence[Column]) -> Table:
         twice = next(name for place, name in enumerate(names) if name in names[:place])
         raise InputError(f"two columns are called {twice!r}; rename one, or {headless}")
     for column in arms:
-        if cause := _why_no_arm(dataclasses.replace(table, columns=[column]), column):
+        if cause := _why_no_arm(table, unsigned(column)):
             raise InputError(
                 f"column {column.name!r} {cause}, but --wide takes it for an arm; "
                 f"if it names the items, give --item {column.name!r}, and otherwise remove it"
             )
-    is_numbered = table.header == [str(place + 1) for place in range(len(table.header))]
-    if all(map(PLAIN.fullmatch, names)) and not is_numbered:
+    if all(map(PLAIN.fullmatch, names)) and table.header != numbered(len(table.header)):
         table = table.noting(f"the arms' names are numbers, such as {names[0]}; {headless}")
-    first, second = (_whole_numbers(table, column) for column in arms[:2])
+    first, second = (_whole_numbers(column) for column in arms[:2])
     is_distinct = len(np.unique(first)) == len(first) > 2
     if is_distinct and arms[0] is table.columns[0] and len(np.unique(second)) <= 2:
         return table.doubting(
@@ -99,15 +100,16 @@ def _why_no_arm(table: Table, column: Column) -> str:
     is_empty = column.is_empty()
     if is_empty.all():
         return ""
-    if not is_numeric(column.name, table) and not column.of_words(PLAIN.match).any():
-        return f"has text such as {column.cells([is_empty.argmin()])[0]!r:.60}"
-    numbers = _whole_numbers(table, column)
+    if not is_numeric(column.name, dataclasses.replace(table, columns=[column])):
+        is_text = column.of_words(lambda word: word and not PLAIN.fullmatch(word))[column.codes]
+        return f"has text such as {column.cells([is_text.argmax()])[0]!r:.60}"
+    numbers = _whole_numbers(column)
     if len(numbers) > 2 and (np.diff(numbers) == 1).all() and (numbers[0] < 2 or len(numbers) > 4):
         return "counts the rows"
     return "has an id's name" if _OF_ITEMS.fullmatch(fold(column.name)) else ""
 
 
-def _whole_numbers(table: Table, column: Column) -> np.ndarray:
+def _whole_numbers(column: Column) -> np.ndarray:
     """Of the cells that are not empty. None at all, unless all are written as whole numbers."""
     if not column.of_words(re.compile(r"\d{0,18}").fullmatch).all():
         return np.empty(0)

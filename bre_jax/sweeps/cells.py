@@ -97,6 +97,7 @@ def _labels(inputs: Inputs, plan: Plan) -> dict[str, Any]:
         "threshold": options.get("threshold") or "",
         "max_pulls": int(plan.setup.simulator.max_pulls),
         "features": ",".join(options.get("features", [])),
+        "categorical": ",".join(options.get("categorical", [])),
         "levels": ",".join(map("=".join, options.get("levels", {}).items())),
         "where": ",".join(map("=".join, options.get("where", {}).items())),
         "truth": options.get("truth", "fit") if options.get("features") else "",

@@ -47,8 +47,8 @@ def telling(labels: Mapping[str, Any]) -> dict[str, Any]:
 def problem_digests(spec: str, table: Mapping[str, Any], problems: list[Any]) -> list[str]:
     """For each problem that a spec has loaded, what its labels do not say of it."""
     if file_suffix(spec) in TABLE_SUFFIXES:
-        options = TableOptions.parse(**table)
         with blaming(spec):
+            options = TableOptions.of(Path(spec), **table)
             groups = table_groups(Path(spec), options).values()
             return [_table_digest(rows, options.columns) for rows in groups]
     if file_suffix(spec) == ".toml":

@@ -28,6 +28,7 @@ AXES = {
     if name not in EFFORT
 }
 _KEYS = ["version", "problems", "algorithms", *EFFORT, *AXES]
+_LISTS = ("features", "categorical")  # of columns
 
 Axes = dict[str, list[Any]]
 
@@ -136,7 +137,7 @@ def _values(name: str, written: Any) -> list[Any]:
 def _value(name: str, value: Any) -> Any:
     """One value of an option, in the one spelling that JSON can hold."""
     option = AXES[name]
-    if name in ("features", "levels", "where"):
+    if name in (*_LISTS, "levels", "where"):
         return _compound(name, value)
     if name == "range":
         return spell_range(value)
@@ -144,7 +145,7 @@ def _value(name: str, value: Any) -> Any:
         return value
     if name == "batch" and isinstance(value, str):
         return checked_batch(value)
-    if "const" in option:
+    if "action" in option:
         if not isinstance(value, bool):
             raise InputError(f"{name} must be true or false, not {value!r:.60}")
         return value
@@ -163,14 +164,14 @@ def _value(name: str, value: Any) -> Any:
 
 def _compound(name: str, value: Any) -> Any:
     """A value that is itself several things: a list of columns, or a mapping from columns."""
-    if isinstance(value, Mapping) and name != "features":
+    if isinstance(value, Mapping) and name not in _LISTS:
         if not all(isinstance(each, str | int | float) for each in value.values()):
             raise InputError(f"{name} takes one value for each column, not {value!r:.60}")
         return parse_pairs(name, value)
     texts = [_text(name, each) for each in (value if isinstance(value, list | tuple) else [value])]
     if isinstance(value, str) and name != "where":  # whose values may hold commas
         texts = value.split(",")
-    return parse_names(texts) if name == "features" else parse_pairs(name, texts)
+    return parse_names(texts) if name in _LISTS else parse_pairs(name, texts)
 
 
 def _refuse_ambiguity(name: str, values: list[Any]) -> None:
@@ -180,7 +181,7 @@ def _refuse_ambiguity(name: str, values: list[Any]) -> None:
     if name == "where":
         in_pieces = len({value.partition("=")[0].strip() for value in values}) == len(values)
     else:
-        in_pieces = name in ("features", "levels") and not any("," in value for value in values)
+        in_pieces = name in (*_LISTS, "levels") and not any("," in value for value in values)
     if in_pieces:
         raise InputError(
             f"{name} = {values} could be one value or an axis: write {[values]} for them "

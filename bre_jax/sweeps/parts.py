@@ -17,7 +17,7 @@ from bre_jax.errors import InputError
 from bre_jax.io.files import replacing
 from bre_jax.problems.spreads import is_each
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 # The columns, with their Arrow types. Labels are the same in all rows of a cell.
 OUTCOMES = {
@@ -27,6 +27,10 @@ OUTCOMES = {
     "answer": "string",
     "correct": "bool",
     "regret": "float64",
+}
+_SHAPES = {
+    **dict.fromkeys(["item", "block", "empty", "categorical", "sheet"], "string"),
+    **dict.fromkeys(["wide", "cumulative", "no_header"], "bool"),
 }
 LABELS = {
     "algorithm": "string",
@@ -43,6 +47,7 @@ LABELS = {
     "minimize": "bool",
     "threshold": "string",
     "range": "string",
+    **_SHAPES,
 }
 _COLUMNS = (
     {"algorithm": "string"}
@@ -54,6 +59,7 @@ _COLUMNS = (
 SCHEMA = pa.schema(_COLUMNS)
 # The format version that added a column. In older parts it is `empty`.
 _ADDED = {"threshold": 2, "figures": 2, "range": 3, "noise_each": 3, "batch_percent": 4}
+_ADDED |= dict.fromkeys(_SHAPES, 5)
 
 _KEY = b"bre_jax"
 _CODED = [name for name, kind in LABELS.items() if kind == "string"]  # read 8 times faster so

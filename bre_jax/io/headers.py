@@ -1,0 +1,74 @@
+"""Which of a file's first rows is its header, and what stands between a text file's cells."""
+
+import csv
+import statistics
+from collections.abc import Sequence
+
+from bre_jax.errors import InputError
+from bre_jax.io.blocks import Layout
+from bre_jax.io.columns import fold
+
+WITHIN = 50  # rows from the top
+
+_SEPARATORS = ",;\t|"
+_RAREST_FIRST = "\t;|, "  # within a cell
+
+Rows = Sequence[Sequence[str]]
+
+
+def numbered(width: int) -> list[str]:
+    """The header of a table that has none."""
+    return [str(place + 1) for place in range(width)]
+
+
+def header_row(rows: Rows, wanted: Sequence[str]) -> int:
+    """The first with the most `wanted` names. With none, the first that is no mere title."""
+    matches = [_matches(row, wanted) for row in rows]
+    if any(matches):
+        return matches.index(max(matches))
+    sizes = [_reach(row) for row in rows]
+    usual = _usual(sizes)
+    return next(top for top, size in enumerate(sizes) if size >= usual)
+
+
+def text_layout(lines: Sequence[str], wanted: Sequence[str], layout: Layout) -> tuple[int, str]:
+    """The header's line, or with no header the first row's, and the separator."""
+    tops = [top for top, line in enumerate(lines) if line.strip()]
+    if not tops:
+        raise InputError("the file is empty")
+    split = {mark: [_cells(lines[top], mark) for top in tops] for mark in _RAREST_FIRST}
+    if not layout.no_header:
+        found = [(row, mark) for row in range(len(tops)) for mark in _SEPARATORS]
+        # Spaces split a title too, so they count last, and only in a line as long as most.
+        usual = _usual(list(map(_reach, split[" "])))
+        found += [(row, " ") for row, cells in enumerate(split[" "]) if _reach(cells) == usual > 1]
+        row, mark = max(found, key=lambda each: _matches(split[each[1]][each[0]], wanted))
+        if _matches(split[mark][row], wanted):
+            return tops[row], mark
+    splitting = (x for x, rows in split.items() if 2 * sum(len(r) > 1 for r in rows) > len(rows))
+    mark = next(splitting, ",")
+    return tops[0 if layout.no_header else header_row(split[mark], ())], mark
+
+
+def usual_width(lines: Sequence[str], separator: str) -> int:
+    rows = [_cells(line, separator) for line in lines if line.strip()]
+    return _usual(list(map(_reach if separator == " " else len, rows)))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = line[: csv.field_size_limit()]
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def _matches(row: Sequence[str], wanted: Sequence[str]) -> int:
+    return len((set(map(fold, wanted)) - {""}) & set(map(fold, row)))
+
+
+def _reach(row: Sequence[str]) -> int:
+    """The number of cells up to the last that is not empty."""
+    return max((place + 1 for place, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def _usual(sizes: Sequence[int]) -> int:
+    """The commonest, but for those of titles and empty rows."""
+    return max(statistics.multimode([size for size in sizes if size > 1] or sizes))

@@ -1,0 +1,67 @@
+"""Counts in which each row includes the arm's earlier rows."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from bre_jax.io.columns import column_of, fold
+from bre_jax.io.tables import Table
+
+_SAMPLE = 2**16  # rows, which are enough to tell
+_TELLING_NAME = re.compile(r"\b(cum|cumul\w*|cumsum|running|to date|so far|[my]td)\b")
+
+
+def differences(table: Table, columns: Sequence[str], arms: np.ndarray) -> Table:
+    """Each row's own counts. `arms` has each row's. Rows may be oldest first or newest first."""
+    for column in map(table.text, columns):
+        reason = "is empty, which no running total can be; --empty skip leaves such rows out"
+        column.refuse(column.is_empty(), reason)
+    totals = np.stack([table.counts(name)[:] for name in columns], axis=1)
+    later, earlier = _steps(totals, arms)
+    own = totals.copy()
+    own[later] -= totals[earlier]
+    for name, counts in zip(columns, own.T, strict=True):
+        column = table.text(name)
+        column.refuse(counts < 0, "is less than the arm's total before it; sort the rows by time")
+        values, codes = np.unique(counts, return_inverse=True)
+        words = map("{:.0f}".format, values)
+        table = table.with_column(column_of(column.name, words, codes, column.line))
+    return table
+
+
+def latest(table: Table, columns: Sequence[str], arms: np.ndarray) -> Table:
+    """Each arm's last totals, in the arms' order."""
+    totals = np.stack([table.counts(name)[:] for name in columns], axis=1)
+    rows = np.setdiff1d(np.arange(len(table)), _steps(totals, arms)[1])
+    return table.rows(rows[np.argsort(arms[rows])])
+
+
+def doubts(table: Table, columns: Sequence[str], arms: np.ndarray) -> list[str]:
+    """If the counts rise too steadily from row to row to be each row's own."""
+    rows = np.flatnonzero(~table.text(columns[0]).is_empty()[:_SAMPLE])
+    sample, arms = table.rows(rows), arms[rows]
+    totals = np.stack([sample.counts(name)[:] for name in columns], axis=1)
+    later, earlier = _steps(totals, arms)
+    rises = totals[later] - totals[earlier]
+    is_named = any(_TELLING_NAME.search(fold(name)) for name in columns)
+    is_long = len(rises) >= 4 and np.bincount(arms).max() >= 3
+    if not (is_long or (is_named and len(rises))):
+        return []
+    # A total may be corrected downwards now and then, or stand still for a day.
+    if (rises >= 0).all(axis=1).mean() < 0.9 or (rises > 0).mean() <= 0.5:
+        return []
+    return [
+        f"{' and '.join(map(repr, columns))} grow steadily within each arm, so they look like "
+        "running totals, which must not be added up; give --cumulative if they are, and "
+        "--no-cumulative if not"
+    ]
+
+
+def _steps(totals: np.ndarray, arms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The later and the earlier row of each two that follow one another within an arm."""
+    order = np.argsort(arms, kind="stable")
+    is_step = arms[order[1:]] == arms[order[:-1]]
+    below, above = order[1:][is_step], order[:-1][is_step]
+    is_newest_first = np.sign(totals[below] - totals[above]).sum() < 0
+    return (above, below) if is_newest_first else (below, above)
