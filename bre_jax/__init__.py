@@ -44,6 +44,7 @@ _EXPORTS = {
         linear_problem resampled_problem""",
     "problems.general": "general_problem",
     "problems.graphs": "shortest_path spanning_tree",
+    "problems.items": "item_problem",
     "problems.problem": "Problem",
     "problems.targets": "TopK",
     "problems.trees": "maximin",
@@ -131,6 +132,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from bre_jax.problems.general import general_problem as general_problem
     from bre_jax.problems.graphs import shortest_path as shortest_path
     from bre_jax.problems.graphs import spanning_tree as spanning_tree
+    from bre_jax.problems.items import item_problem as item_problem
     from bre_jax.problems.problem import Problem as Problem
     from bre_jax.problems.targets import TopK as TopK
     from bre_jax.problems.trees import maximin as maximin

@@ -14,7 +14,7 @@ from jax import Array
 from bre_jax import checks
 from bre_jax.algorithms.batches import at_most, every_arm
 from bre_jax.errors import InputError
-from bre_jax.numerics import cast_floats
+from bre_jax.numerics import FEW, cast_floats
 from bre_jax.parts import Fixed, Part
 from bre_jax.problems.assumptions import Assumption, of_model
 from bre_jax.problems.problem import Task
@@ -52,6 +52,17 @@ class Request(NamedTuple):
         else:
             before = jnp.cumsum(self.counts) - self.counts
         return self._replace(counts=jnp.clip(pulls - before, 0, self.counts).astype(jnp.int32))
+
+    def earlier_in_slots(self) -> Array:
+        """For each slot, the pulls of its arm in the slots before it."""
+        arms, counts = jnp.asarray(self.arms), jnp.asarray(self.counts, jnp.int32)
+        if len(arms) <= FEW:  # with no sort, which would not fuse
+            is_earlier = (arms[:, None] == arms[None]) & jnp.tri(len(arms), k=-1, dtype=bool)
+            return jnp.where(is_earlier, counts[None], 0).sum(axis=1, dtype=jnp.int32)
+        order = jnp.argsort(arms)
+        before = jnp.cumsum(counts[order]) - counts[order]
+        first = jnp.searchsorted(arms[order], arms[order])
+        return counts.at[order].set(before - before[first])
 
     def one_by_one(self, most: int) -> "Request":
         """The same request of at most so many pulls, with a slot for each."""

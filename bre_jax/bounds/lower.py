@@ -85,6 +85,8 @@ def obstacle(problem: Any, most_work: float = MAX_WORK) -> str:
     if not problem.about.model_holds:
         return "a truth that need not follow the features"
     model, target = problem.task
+    if model.shared_items:
+        return "shared items, whose scores are not independent"
     if model.family not in ("gaussian", "signed", *DIVERGENCES):
         return f"{model.family} rewards, which have no divergence"
     if model.family != "gaussian" and model.span is not None:

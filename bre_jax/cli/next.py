@@ -10,6 +10,7 @@ _GOAL = {name: GOAL[name] for name in ("delta", "epsilon")} | TARGET
 _TABLE = TABLE | {
     "truth": TABLE["truth"] | {"help": "measured: features only tell the arms apart (fit)"},
     "noise": TABLE["noise"] | {"help": "the rewards' standard deviation (each: estimated)"},
+    "items": {"metavar": "N|FILE", "help": "with --item, the whole list (endlessly many)"},
 }
 _SEED = {"seed": SIMULATION["seed"] | {"help": "decides the order among equal arms (0)"}}
 _TO_PLAN = "how many pulls to plan, or a share of those so far, such as 10%% (1)"

@@ -17,11 +17,12 @@ from jax import Array, lax
 from bre_jax import checks
 from bre_jax.algorithms.adviser import Adviser
 from bre_jax.algorithms.dueling import Dueling
+from bre_jax.algorithms.matched.race import Race
 from bre_jax.algorithms.presets.frequentist import Oracle
 from bre_jax.algorithms.protocol import Algorithm, Request
 from bre_jax.errors import InputError
 from bre_jax.noise import as_key, as_threefry, fold_in, seed_words
-from bre_jax.numerics import cast_floats, is_known_zero, one_hot, tree_where
+from bre_jax.numerics import cast_floats, is_known_zero, one_hot, pick, tree_where
 from bre_jax.parts import Fixed
 from bre_jax.problems.divergences import DIVERGENCES
 from bre_jax.problems.problem import Problem, Source, as_source
@@ -131,6 +132,7 @@ class Simulator(NamedTuple):
         request = request.within(self.max_pulls - run.pulls)
         key = fold_in(fold_in(case.key, _OPENING), number)
         noise = jax.tree.map(lambda block: block[0], problem.noise(key, 1, len(request.arms), 1))
+        noise = _for_pull(problem, request, noise, run.arm_pulls)
         rewards, _ = problem.pull(request.arms, request.counts, noise, 1)
         more = {"squares": jnp.zeros_like(rewards)} if self.algorithm.reads_squares(task) else {}
         return run._replace(
@@ -171,6 +173,9 @@ class Simulator(NamedTuple):
         answer = jnp.pad(in_order(answer), (0, spare), constant_values=NO_ARM)
         epsilon = cast_floats(self.algorithm.epsilon, means.dtype)
         failed = (run.status == Status.FAILED.value) | ~target.admits(answer, len(means))
+        if items := problem.model.shared_items:  # pulls past an arm's last item score no cell
+            cells = run.arm_pulls.clip(max=items)
+            run = run._replace(pulls=cells.sum(dtype=jnp.int32), arm_pulls=cells)
         return Ending(
             status=jnp.where(failed, Status.FAILED.value, run.status),
             pulls=run.pulls,
@@ -211,7 +216,8 @@ class Simulator(NamedTuple):
         wanted = (request.counts > 0) & going
         left = jnp.where(going, self.max_pulls - run.pulls, 0)
         request = request.within(left)
-        told, rewards = answer_request(problem, self.algorithm, state, request, noise[1])
+        randomness = noise[1], run.arm_pulls
+        told, rewards = answer_request(problem, self.algorithm, state, request, *randomness)
         if not self.algorithm.ignores_empty_requests:
             told = tree_where((request.counts > 0).any(), told, state)
 
@@ -221,12 +227,12 @@ class Simulator(NamedTuple):
         status = jnp.where(running & request.stop, Status.STOPPED.value, run.status)
         status = jnp.where(wanted.any() & (left == 0), Status.CUT_OFF.value, status)
         status = jnp.where((wanted & ~sound).any() | is_excessive, Status.FAILED.value, status)
-        return run._replace(
-            state=told,
-            status=status,
-            pulls=run.pulls + request.counts.sum(dtype=jnp.int32),
-            arm_pulls=run.arm_pulls + _tally(request, arms),
-        )
+        pulls = run.pulls + request.counts.sum(dtype=jnp.int32)
+        arm_pulls = run.arm_pulls + _tally(request, arms)
+        if items := task.model.shared_items:  # nothing is left to learn
+            is_over = (status == Status.RUNNING.value) & (arm_pulls >= items).all()
+            status = jnp.where(is_over, Status.STOPPED.value, status)
+        return run._replace(state=told, status=status, pulls=pulls, arm_pulls=arm_pulls)
 
     def close_page(
         self, case: Case, ticks: int, run: Run, old_status: Array, old_pulls: Array
@@ -242,13 +248,24 @@ class Simulator(NamedTuple):
 
 
 def answer_request(
-    problem: Problem, algorithm: Any, state: Any, request: Request, randomness: Any
+    problem: Problem, algorithm: Any, state: Any, request: Request, randomness: Any, made: Array
 ) -> tuple[Any, Array]:
-    """Makes the request's pulls. Returns the state once it is told of them, and their sums."""
+    """Makes the request's pulls, after those (N,) `made` so far. Returns the state once it is told
+    of them, and their sums."""
+    randomness = _for_pull(problem, request, randomness, made)
     most, reads = algorithm.request_size(problem.task)[1], algorithm.reads_squares(problem.task)
     rewards, squares = problem.pull(request.arms, request.counts, randomness, most, reads)
     more = {"squares": squares} if reads else {}
     return algorithm.tell(problem.task, state, request, rewards, **more), rewards
+
+
+def _for_pull(problem: Problem, request: Request, randomness: Any, made: Array) -> Any:
+    """What decides the rewards: on shared items, the pulls of each slot's arm before that slot."""
+    if not problem.model.shared_items:
+        return randomness
+    if request.is_for_every_arm and len(request.arms) == len(made):
+        return made
+    return pick(made, request.arms) + request.earlier_in_slots()
 
 
 def _checked_figures(figures: Any) -> dict[str, Array]:
@@ -276,6 +293,12 @@ def make_simulator(problem: Any, algorithm: Algorithm, max_pulls: Any) -> Simula
     max_pulls = checks.namespace(max_pulls).int32(checks.count("max_pulls", max_pulls))
     if isinstance(algorithm, Oracle):
         algorithm = algorithm.knowing(as_source(problem))
+    if (
+        isinstance(algorithm, Adviser)
+        and isinstance(problem, Problem)
+        and problem.model.shared_items
+    ):
+        algorithm = Race(**vars(algorithm))
     return Simulator(as_source(problem), algorithm.paced(), max_pulls)
 
 

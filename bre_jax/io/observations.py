@@ -12,10 +12,12 @@ from bre_jax import checks
 from bre_jax.algorithms.adviser import MAX_ARMS
 from bre_jax.arrays import members, sums
 from bre_jax.errors import InputError
+from bre_jax.io import drift
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.blocks import Layout
 from bre_jax.io.empty_cells import is_blank
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
+from bre_jax.io.matched import listed_items
 from bre_jax.io.numbers import Numbers
 from bre_jax.io.options import TABLE
 from bre_jax.io.reading import read_table
@@ -41,10 +43,13 @@ def load_experiment(table: str | Path, candidates: str | Path | None = None, **o
     Args:
         table: the observations so far. A row with an empty reward is a pull under way.
         candidates: a table of more arms, with the columns that name or describe them.
-        options: the command's options for tables, and `k`, `delta`, `epsilon` and `seed`.
+        options: the command's options for tables, and `k`, `delta`, `epsilon`, `seed` and `items`.
     """
     for name in options:
-        checks.choice("option", name, [*TABLE, *_GOAL])
+        checks.choice("option", name, [*TABLE, *_GOAL, "items"])
+    items = options.pop("items", None)
+    if items is not None and options.get("item") is None:
+        raise InputError("--items needs --item COL, the column that names them")
     goal = {name: options.pop(name) for name in _GOAL if name in options}
     Experiment(MAX_ARMS, **goal)  # a bad goal is not the table's fault
     with blaming(str(table)):
@@ -57,7 +62,8 @@ def load_experiment(table: str | Path, candidates: str | Path | None = None, **o
     for group, rows in groups.items():
         with blaming(str(table)), blaming_group(group, meaning):
             more = [] if offered is None else [_of_group(offered, meaning.each, group, groups)]
-            experiments.append(_experiment(rows, more, meaning, goal, About(str(table), group)))
+            about = About(str(table), group)
+            experiments.append(_experiment(rows, more, meaning, goal | {"items": items}, about))
     return experiments if meaning.each is not None else experiments[0]
 
 
@@ -110,21 +116,49 @@ def _experiment(
             f"a choice takes two arms, but the rows kept have {len(names)}; see --candidates"
         )
     rewarding = {name: getattr(options, name) for name in ("noise", "range", "minimize")}
-    experiment = Experiment(names, family, features=features, **rewarding, **goal)
-    experiment._doubts = (*experiment._doubts, *doubts_of(table, options, arms))
+    kind = "item" if options.item else "block" if options.block else None
+    matched = kind and labels(getattr(options, kind), table)
+    if matched and kind == "item":
+        goal = goal | {"items": _items(goal["items"], options, matched.names(), notes)}
+    experiment = Experiment(
+        names, family, features=features, blocks=kind == "block", **rewarding, **goal
+    )
+    experiment._doubts = tuple(doubts_of(table, options, arms))
+    if options.trials is not None and kind is None and not experiment._doubts:
+        counted = table.where(outcomes.is_seen).successes(*options.outcomes)
+        experiment._doubts += (*drift.doubts(*counted, rows[outcomes.is_seen], names),)
     _warn_of_footnotes(table, arms, outcomes.is_seen)
+    labelled = np.array(matched.names() if matched else [], object)
     done, pending = 0.0, sums(rows, arms.size, outcomes.pending.__getitem__)
     for name, places, begun in zip(names, members(rows, arms.size), pending, strict=True):
-        if len(places):
-            rewards, times = outcomes.told(places)
+        if not len(places):
+            continue
+        rewards, times = outcomes.told(places)
+        if kind and matched:
+            own, waits = labelled[matched.of_rows[places]], outcomes.pending[places]
+            experiment.tell(name, rewards, times, **{kind: own.repeat(len(rewards) // len(own))})
+            for label, pulls in zip(own[waits > 0], waits[waits > 0], strict=True):
+                experiment.begin(name, pulls, **{kind: label})
+        else:
             experiment.tell(name, rewards, times)
             experiment.begin(name, begun)
-            done += times.sum()
-            del rewards, times  # before the next arm's are made
+        done += times.sum()
+        del rewards, times  # before the next arm's are made
 
     seen = f"{len(names):,} arms, {done:,.0f} pulls done, {pending.sum():,.0f} under way"
     experiment.about = about._replace(notes=(seen, *notes))
     return experiment
+
+
+def _items(spec: Any, options: TableOptions, seen: list[str], notes: list[str]) -> Any:
+    """As `Experiment` takes them."""
+    if spec is not None:
+        return listed_items(spec, str(options.item), seen)
+    notes.append(
+        f"the {len(seen):,} items count as a sample of endlessly many; if only those of a "
+        "finite list matter, give --items"
+    )
+    return True
 
 
 def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray) -> None:

@@ -116,6 +116,16 @@ class TableOptions:
             raise InputError("--cumulative is for counts: --successes and --trials, or --levels")
         if self.cumulative and not self.features and self.arm is None:
             raise InputError("--cumulative needs --arm or --features, to tell the arms apart")
+        if self.item is not None and self.block is not None:
+            raise InputError("arms are compared on --item or within --block, so give only one")
+        for name in filter(None, [self.item, self.block]):
+            if fold(name) in map(fold, [*self.outcomes, *self.features, self.arm or ""]):
+                raise InputError(f"column {name!r} is given two meanings")
+            if self.features and self.truth != "measured":
+                raise InputError(
+                    "with --item or --block each arm goes by its own rewards; add --truth "
+                    "measured, so that --features only tell the arms apart"
+                )
         if self.empty is not None:
             checks.choice("--empty", self.empty, TABLE["empty"]["choices"])
         if self.truth is not None:

@@ -8,6 +8,7 @@ from bre_jax.arrays import members, slices, sums
 from bre_jax.errors import InputError
 from bre_jax.fits import misfit, regression
 from bre_jax.io.arms import Arms, arms_of
+from bre_jax.io.matched import problem_of_items
 from bre_jax.io.noise_notes import noise_note, spread_notes
 from bre_jax.io.numbers import Numbers
 from bre_jax.io.table_options import TableOptions, blaming_group, doubts_of, table_groups
@@ -27,6 +28,8 @@ def table_problems(path: Path, options: TableOptions, k: int = 1) -> list[Proble
 
     It warns of a poor fit that could change which `k` arms are best.
     """
+    if options.block is not None:
+        raise InputError("--block is for `next`, since a simulation has no drift to allow for")
     problems = []
     for group, table in table_groups(path, options).items():
         with blaming_group(group, options):
@@ -39,7 +42,10 @@ def _problem(table: Table, options: TableOptions, group: str, k: int) -> Problem
         _from_votes if options.levels else _from_rewards if options.trials is None else _from_counts
     )
     arms = arms_of([table], options.arm, options.features, options.categorical)
-    problem, note, flaw = build(table, options, arms, k)
+    if options.item is None:
+        problem, note, flaw = build(table, options, arms, k)
+    else:
+        (problem, note), flaw = problem_of_items(table, options, arms), ""
     for doubt in (*doubts_of(table, options, arms), flaw):
         misfit.warn(group, doubt)
     notes = [f"{problem.model.arms:,} arms from {len(table):,} rows; {note}", *arms.notes]

@@ -110,7 +110,7 @@ class BlockBook(Book):
 
     def _too_alike(self) -> np.ndarray:
         counts = np.array([[x.total(), max(x.values(), default=0)] for x in self._repeats])
-        return is_mostly_alike(*counts.T, self._terms.goal.delta)
+        return is_mostly_alike(counts[:, 0], counts[:, 1], self._terms.goal.delta)
 
     def _pairs_of(
         self, arm: int, record: Record, variances: np.ndarray, freedom: np.ndarray

@@ -17,8 +17,8 @@ from bre_jax.live.item_names import MAX_ITEMS, ItemNames
 from bre_jax.live.matched_advice import MatchedAdvice, Result, Tally, Terms
 from bre_jax.problems import assumptions
 from bre_jax.problems.assumptions import Assumption
+from bre_jax.problems.items import MAX_CELLS
 
-MAX_CELLS = 20_000_000
 _FEW_GAPS = 0.1  # of the cells scored. With more, the items were not taken in our order
 
 _SAMPLE = Assumption("the items are independent draws from those that you care about")
@@ -50,7 +50,8 @@ class ItemBook(Book):
         self._pending, self._counted = np.zeros((2, terms.arms, 0), bool)
         self._changed: set[int] = set()  # arms, since the last look
         self._altered: set[int] = set()  # those of them with a new score in a counted cell
-        self._tally = Tally(*np.zeros((3, terms.arms)), np.full(terms.arms, not terms.is_bounded))
+        pulls, pending, means = np.zeros((3, terms.arms))
+        self._tally = Tally(pulls, pending, means, np.full(terms.arms, not terms.is_bounded))
         self._ends = np.zeros(terms.arms, int)  # the place after each arm's last score
         self._has_repeats = False
 

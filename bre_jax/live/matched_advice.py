@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bre_jax import checks
-from bre_jax.algorithms.matched.pairs import ItemPairs, of_pairs
+from bre_jax.algorithms.matched.pairs import MAX_ARMS, ItemPairs, of_pairs
 from bre_jax.algorithms.matched.standing import Goal, Standing, standing
 from bre_jax.live.advice import Advice
 from bre_jax.noise import seed_words
@@ -17,7 +17,6 @@ from bre_jax.problems.alternatives import FAR
 from bre_jax.problems.assumptions import Assumption, Label, label
 from bre_jax.problems.model import Model
 
-MAX_ARMS = 1000  # since every pair is kept
 MAX_WORK = 2 * 10**9  # pairs of arms times items or blocks, which takes about a minute
 
 _OCTAVES, _HALVINGS = 64.0, 30  # an interval's end is sought within so many doublings of a unit

@@ -125,9 +125,13 @@ class Environment(Part):
         """The same truth, in a form that loses nothing when its arrays are rounded."""
         return self
 
-    def draw(self, key: Array) -> "Environment | None":
-        """One run's own truth, or None if all runs share this one."""
+    def draw(self, key: Array) -> Any:
+        """What is one run's own, or None if all runs share all of this."""
         return None
+
+    def given(self, drawn: Any) -> "Environment":
+        """That run's truth."""
+        return drawn
 
 
 class GaussianRewards(Environment):

@@ -96,7 +96,7 @@ class Problem(Part):
 
     def given(self, drawn: Any) -> "Problem":
         """That run's problem."""
-        return self if drawn is None else self.replace(environment=drawn)
+        return self if drawn is None else self.replace(environment=self.environment.given(drawn))
 
 
 class ProblemSampler(Part):

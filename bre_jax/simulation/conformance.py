@@ -88,7 +88,8 @@ def _tick(algorithm: Algorithm, problem: Problem, state: Any, key: Any, share: A
     slots, most = algorithm.request_size(task)
     noise = problem.noise(theirs, 1, slots, most, algorithm.reads_squares(task))
     noise = jax.tree.map(lambda block: block[0], noise)
-    return state, answer_request(problem, algorithm, state, request, noise)[0]
+    problem, made = problem.given(problem.draw(theirs)), jnp.zeros(task.model.arms, jnp.int32)
+    return state, answer_request(problem, algorithm, state, request, noise, made)[0]
 
 
 def _check_empty_requests(algorithm: Algorithm, problem: Problem) -> None:

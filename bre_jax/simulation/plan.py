@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from bre_jax import checks, kernels
+from bre_jax.algorithms.matched.race import Race
 from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.bounds.lower import MAX_WORK, obstacle
 from bre_jax.compiling import programs
@@ -88,11 +89,12 @@ def make_plan(
         )
         version = stream_version(algorithm, example)
         best, tied = None, False
-        if drawn is None:
+        if drawn is None or (isinstance(source, Problem) and source.model.shared_items):
             best, tied = programs.call(_best_and_tie, QUICKEST, None, example)
 
     about = source.about
-    if tied and algorithm.epsilon == 0 and getattr(algorithm, "budget", None) is None:
+    may_not_end = getattr(algorithm, "budget", None) is None and not isinstance(algorithm, Race)
+    if tied and algorithm.epsilon == 0 and may_not_end:
         warnings.warn(
             f"{about.group or about.name or 'the problem'} has a tie for the best answer, and at "
             "epsilon 0 a run on a tie may never end; allow a tolerance with --epsilon "

@@ -35,6 +35,8 @@ from bre_jax.problems.problem import Problem, Task
 
 def stream_version(algorithm: Algorithm, problem: Problem) -> int:
     """One more than the number of changes that have touched these runs."""
+    if problem.model.shared_items:  # which came after all of these
+        return 1
     return 1 + sum(bool(touches(algorithm, problem)) for touches in _CHANGES)
 
 

@@ -13,6 +13,7 @@ from bre_jax.bounds import matched
 from bre_jax.numerics import MEAN_TOLERANCE, tolerance
 from bre_jax.problems.alternatives import FAR
 
+MAX_ARMS = 1000  # since every pair is kept
 MOST_AT_ONCE = 64  # items, whose bets then cannot overflow
 
 
@@ -55,7 +56,7 @@ class ItemPairs(NamedTuple):
         wealth: (3, ...) of the bold bets, if rewards lie in a range of 1; otherwise None.
     """
 
-    count: Any  # type: ignore[assignment]
+    count: Any
     left: Any
     total: Any
     squares: Any
@@ -148,7 +149,7 @@ class BlockPairs(NamedTuple):
         freedom: the degrees with which that is estimated, or None if it is known.
     """
 
-    count: Any  # type: ignore[assignment]
+    count: Any
     total: Any
     sums: Any = None
     squares: Any = None
