@@ -94,6 +94,9 @@ class Algorithm(Part):
     # Set this if `tell` changes nothing when all counts are 0. The engine then need not see to
     # that, which costs a masked copy of the state at every tick.
     ignores_empty_requests: ClassVar[bool] = False
+    # For a tick that draws no randomness and works on matrices. The engine then neither shortens
+    # its pages for the sake of its many slots, nor takes it apart into kernels.
+    has_wide_ticks: ClassVar[bool] = False
 
     _: dataclasses.KW_ONLY
     delta: Any = 0.05

@@ -30,9 +30,10 @@ _PRIOR_SIZES = np.array([1.0, 16.0])  # Student's rule expects a gap of σ over 
 
 
 def on_items(gain: Any, total: Any, squares: Any, wealth: Any) -> Any:
-    """For differences D in [-1, 1], with their `total`, their sum of `squares`, and the `wealth`
-    (3, ...), which is the product of 1 + λD for each bold stake λ."""
+    """For differences D in [-1, 1], with their `total`, their sum of `squares`, and each bold
+    stake λ's `wealth`, which is the product of 1 + λD."""
     xp = checks.namespace(gain, wealth)
+    wealth = xp.stack(wealth)
     bold, timid = _along(BOLD, gain), _along(_TIMID, gain)
     held = xp.log(xp.where(wealth > 0, wealth, 1)) + bold * (gain - total)
     held = xp.where(wealth > 0, held, -xp.inf)  # it has underflowed

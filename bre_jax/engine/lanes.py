@@ -222,7 +222,8 @@ def advance(common: Common, pages: Array, chosen: Array, rows: Row, *, form: For
     # If every row has a lane, picking them would only add two kernels to compile for each array.
     takes_all = form == QUICK_FORM and len(chosen) == len(rows.run.page)
     own, cases, runs = rows if takes_all else jax.tree.map(lambda x: x[chosen], rows)
-    later: Any = form.backend and turn_pages(form.backend, repeat, simulator, own, cases, runs)
+    backend = None if simulator(own).algorithm.has_wide_ticks else form.backend
+    later: Any = backend and turn_pages(backend, repeat, simulator, own, cases, runs)
     if later is None:
         turn = jax.vmap(lambda own, case, run: simulator(own).turn_page(case, run))
         later = repeat(functools.partial(turn, own, cases), runs)

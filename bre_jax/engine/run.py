@@ -190,7 +190,7 @@ class Simulator(NamedTuple):
         """A page of randomness: the algorithm's and the rewards'."""
         problem = self.problem(case)
         slots, most = self.algorithm.request_size(problem.task)
-        ticks = max(1, PAGE // slots)
+        ticks = PAGE if self.algorithm.has_wide_ticks else max(1, PAGE // slots)
         ours, theirs = jax.vmap(fold_in, (None, 0))(
             case.key, _PAGES + 2 * page.astype(jnp.uint32) + jnp.arange(2, dtype=jnp.uint32)
         )

@@ -32,7 +32,6 @@ class BlockBook(Book):
     """Each block has a `Record` of its own."""
 
     matched_by = "block"
-    most_pulls = 2**53  # counts are floats here
 
     def __init__(self, terms: Terms) -> None:
         self._terms = terms

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.live.advice import Advice, Question
 
@@ -15,7 +14,7 @@ class Book(abc.ABC):
     """Arms are numbers here. A `place` is the user's item or block, or None if there are none."""
 
     matched_by: ClassVar[str | None] = None
-    most_pulls: ClassVar[int] = checks.MAX_COUNT
+    most_pulls: int = 10**12
 
     @abc.abstractmethod
     def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: Any) -> None: ...

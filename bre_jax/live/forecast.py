@@ -6,7 +6,6 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from bre_jax import checks
 from bre_jax.algorithms.findings import Findings, with_model, without_model
 from bre_jax.algorithms.misfit import LEAST_FREEDOM
 from bre_jax.algorithms.rule import Look
@@ -27,10 +26,11 @@ def pulls_to_stop(look: Look, found: Findings, uses_model: bool) -> Array:
     """Infinite if that cannot be told, or is more than an experiment can hold."""
     reading, done = found.fitted if uses_model else found.own, look.record.pulls
     wanted = (_by_model if uses_model else _by_own_rewards)(look, found)
+    most = jnp.iinfo(look.record.counts.dtype).max
 
     def goes_on(carry: Any) -> Array:
         counts, growing, steps = carry
-        return growing.any() & (counts.sum() < checks.MAX_COUNT / 2) & (steps < _MOST_STEPS)
+        return growing.any() & (counts.sum() < most / 2) & (steps < _MOST_STEPS)
 
     def grow(carry: Any) -> Any:
         counts, growing, steps = carry
@@ -53,7 +53,7 @@ def _by_own_rewards(look: Look, found: Findings) -> Wanted:
 
     def wanted(counts: Array) -> Array:
         squares = record.squares * (counts - 1) / (record.pulls - 1).clip(1)
-        later = record._replace(counts=counts.astype(jnp.int32), squares=squares)
+        later = record._replace(counts=counts.astype(record.counts.dtype), squares=squares)
         case = own_case(look._replace(record=later))
         blocks = (case.evidence <= case.thresholds).reshape(len(leader), -1)
         ours, theirs = efforts(counts, variances, case.cover, blocks.ravel())

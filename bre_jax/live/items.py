@@ -124,13 +124,13 @@ class ItemBook(Book):
         counted[:] = counts
         for start in range(0, len(new), MOST_AT_ONCE):
             places = new[start : start + MOST_AT_ONCE]
-            scores, is_shared = self._scores[:, places], self._counted[:, places]
-            ours = ours.plus(scores[arm], scores, is_shared)
-            theirs = theirs.plus(scores, scores[arm], is_shared)
+            scores, is_shared = self._scores[:, places].T, self._counted[:, places].T
+            ours = ours.plus(scores[:, [arm]], scores, is_shared)
+            theirs = theirs.plus(scores, scores[:, [arm]], is_shared)
         for whole, row, column in zip(
             *map(jax.tree.leaves, (self._pairs, ours, theirs)), strict=True
         ):
-            whole[..., arm, :], whole[..., :, arm] = row, column
+            whole[arm], whole[:, arm] = row, column
 
         own, tally = self._scores[arm, counts], self._tally
         tally.pulls[arm], tally.pending[arm] = is_scored.sum(), len(awaited)

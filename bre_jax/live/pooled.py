@@ -26,6 +26,8 @@ from bre_jax.problems.model import make_model
 from bre_jax.problems.problem import Task
 from bre_jax.problems.targets import TopK
 
+_NARROW = checks.MAX_COUNT  # with more pulls, the record's counts are widened to 64 bits
+
 
 class PooledBook(Book):
     """It drives the `Adviser`, as a simulation of `next` does."""
@@ -42,6 +44,8 @@ class PooledBook(Book):
             start = programs.call(_start, QUICKEST, self._structure, self._leaves, seed_words(seed))
         record, self._ties = jax.tree.map(np.asarray, start)
         self._record = record._replace(under_way=record.counts)
+        if task.model.span is not None:  # whose fit counts in 32 bits
+            self.most_pulls = checks.MAX_COUNT
 
     def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: None) -> None:
         if total := self._with_room(times.sum()):
@@ -57,43 +61,54 @@ class PooledBook(Book):
         self._add(arm, 0, 0, 0, self._with_room(pulls) if pulls > 0 else pulls)
 
     def ask(self, question: Question, batch: int | str) -> PooledAdvice:
-        given = self._structure, self._leaves, AdviserState(self._record, self._ties)
-        counts, findings = self._plan(given, batch)
+        counts, findings = self._plan(batch)
         allocation = {question.names[arm]: int(counts[arm]) for arm in counts.nonzero()[0]}
-        setting = Setting(self._task, self._adviser, self._signed, given)
+        setting = Setting(self._task, self._adviser, self._signed, self._given)
         seen = setting, self._record, findings
         return PooledAdvice(collections.Counter(allocation), [], question, *seen)
 
-    def _plan(self, given: Any, batch: int | str) -> Any:
+    @property
+    def _given(self) -> Any:
+        return self._structure, self._leaves, AdviserState(self._record, self._ties)
+
+    def _plan(self, batch: int | str) -> Any:
         """The pulls (N,) to make next, and what the look found."""
-        structure, *rest = given
         pulls = self._record.counts.sum() + self._record.under_way.sum()
+        if isinstance(batch, str) and pulls > _NARROW // 2:  # a share is divided in 32 bits
+            batch = min(int(next_size(batch, pulls)), MAX_BATCH)
         share = batch if isinstance(batch, str) else None
         size = self._with_room(next_size(batch, pulls) if isinstance(batch, str) else batch)
+        structure, *rest = self._given
         level = QUICK if len(self._record.counts) <= FEW_ARMS else None
         with precision("float64"):
             found = programs.call(_look, level, (structure, share), *rest, np.int32(size))
         counts, findings = jax.tree.map(np.asarray, found)
         # The simulator cuts a batch short where a sum would hide repeats. Here each reward is told.
         if share and counts.sum() < size:
-            return self._plan(given, min(size, MAX_BATCH))
+            return self._plan(min(size, MAX_BATCH))
         return counts, findings
 
     def _with_room(self, pulls: float) -> int:
         before = int(self._record.counts.sum() + self._record.under_way.sum())
-        checks.count("the number of pulls in all", before + pulls, least=0)
+        if checks.count("the number of pulls in all", before + pulls, 0, self.most_pulls) > _NARROW:
+            wide = {np.dtype(np.int32): np.int64}
+            self._record = jax.tree.map(
+                lambda x: x.astype(wide.get(x.dtype, x.dtype)), self._record
+            )
         return int(pulls)
 
     def _add(self, number: int, count: int, mean: float, squares: float, begun: int) -> None:
         own = self._of_arm(number)
-        own = own.plus(np.int32(count), mean, squares)._replace(under_way=own.under_way + begun)
+        own = own.plus(own.counts.dtype.type(count), mean, squares)._replace(
+            under_way=own.under_way + begun
+        )
         self._put(number, own)
 
     def _add_repeats(self, number: int, rewards: np.ndarray, counts: np.ndarray) -> None:
         values, own = distinct(rewards), self._of_arm(number)
-        times = np.zeros(len(values), np.int32)
+        times = np.zeros(len(values), own.counts.dtype)
         for part in slices(len(rewards)):
-            np.add.at(times, values.searchsorted(rewards[part]), counts[part].astype(np.int32))
+            np.add.at(times, values.searchsorted(rewards[part]), counts[part].astype(times.dtype))
         # The record keeps so few values that the rest cannot matter, though round-off splits some.
         for place in np.argsort(-times)[: 4 * DISTINCT]:
             own = own._replace(repeats=own.repeats.plus(values[place], times[place]))

@@ -1,6 +1,6 @@
 """What is known of ordered pairs of arms: the first's rewards less the second's.
 
-The last axes of each array run over the pairs. NumPy's arrays and JAX's both work.
+Each array has an entry for each pair. NumPy's arrays and JAX's both work.
 """
 
 from typing import Any, NamedTuple, Protocol, Self
@@ -41,7 +41,7 @@ class Pairs(Protocol):
 
 def of_pairs(pairs: Any, first: Any, second: Any) -> Any:
     """The entries of these arms, from those (N, N) of all. Scalars hold for every pair."""
-    return jax.tree.map(lambda x: x[..., first, second] if np.ndim(x) else x, pairs)
+    return jax.tree.map(lambda x: x[first, second] if np.ndim(x) else x, pairs)
 
 
 class ItemPairs(NamedTuple):
@@ -53,7 +53,7 @@ class ItemPairs(NamedTuple):
         lift, weight: if the lead over all items were m, `lift` - m·`weight` would be a martingale.
             They are `total` and `count` for endless items. Of a finite list, what has been seen
             cannot come again, so a lead counts for more.
-        wealth: (3, ...) of the bold bets, if rewards lie in a range of 1; otherwise None.
+        wealth: of each bold bet, if rewards lie in a range of 1; otherwise None.
     """
 
     count: Any
@@ -67,30 +67,32 @@ class ItemPairs(NamedTuple):
     @classmethod
     def empty(cls, shape: tuple[int, ...], items: float, is_bounded: bool, dtype: Any) -> Self:
         count, total, squares, lift, weight = np.zeros((5, *shape), dtype)
-        wealth = np.ones((len(matched.BOLD), *shape), dtype) if is_bounded else None
+        wealth = tuple(np.ones((len(matched.BOLD), *shape), dtype)) if is_bounded else None
         return cls(count, count + items, total, squares, lift, weight, wealth)
 
     def plus(self, ours: Any, theirs: Any, is_shared: Any) -> "ItemPairs":
-        """After two arms' scores on more items, which run along one more last axis."""
+        """After two arms' scores on more items, which run along one more first axis."""
         xp, apart = checks.namespace(self, ours), ours - theirs
         is_real = abs(apart) > tolerance(MEAN_TOLERANCE, apart.dtype) * abs(ours)
         differences, new = xp.where(is_shared & is_real, apart, 0), is_shared.astype(apart.dtype)
         earlier = _sums_before(new)
-        shares = new / (self.left[..., None] - earlier).clip(1)
-        missed = (self.total[..., None] + _sums_before(differences)) * shares
-        wealth = self.wealth
+        shares = new / (self.left - earlier).clip(1)
+        missed = (self.total + _sums_before(differences)) * shares
+        wealth, limits = self.wealth, np.finfo(apart.dtype)
         if wealth is not None:
-            stakes = matched.BOLD.astype(apart.dtype).reshape(-1, *[1] * differences.ndim)
-            wealth = wealth * (1 + stakes * differences).prod(axis=-1)
-            wealth = wealth.clip(max=np.finfo(apart.dtype).max ** 0.5)  # which is ample
-            wealth = xp.where(wealth < np.finfo(apart.dtype).tiny, 0, wealth)
+            stakes = matched.BOLD.astype(apart.dtype).tolist()
+            won = [
+                x * (1 + stake * differences).prod(0)
+                for x, stake in zip(wealth, stakes, strict=True)
+            ]
+            wealth = tuple(xp.where(x < limits.tiny, 0, x.clip(max=limits.max**0.5)) for x in won)
         return ItemPairs(
-            count=self.count + new.sum(axis=-1),
-            left=self.left - new.sum(axis=-1),
-            total=self.total + differences.sum(axis=-1),
-            squares=self.squares + (differences**2).sum(axis=-1),
-            lift=self.lift + (differences + missed).sum(axis=-1),
-            weight=self.weight + (new + (self.count[..., None] + earlier) * shares).sum(axis=-1),
+            count=self.count + new.sum(0),
+            left=self.left - new.sum(0),
+            total=self.total + differences.sum(0),
+            squares=self.squares + (differences**2).sum(0),
+            lift=self.lift + (differences + missed).sum(0),
+            weight=self.weight + (new + (self.count + earlier) * shares).sum(0),
             wealth=wealth,
         )
 
@@ -133,7 +135,7 @@ class ItemPairs(NamedTuple):
         wealth = self.wealth
         if wealth is not None:
             with np.errstate(over="ignore"):
-                wealth = (wealth**factor).clip(max=np.finfo(float).max)
+                wealth = tuple((x**factor).clip(max=np.finfo(float).max) for x in wealth)
         total, squares = self.total * factor, self.squares * factor
         return ItemPairs(count, items - count, total, squares, lift, weight, wealth)
 
@@ -183,4 +185,4 @@ class BlockPairs(NamedTuple):
 
 
 def _sums_before(terms: Any) -> Any:
-    return terms.cumsum(axis=-1) - terms if terms.shape[-1] > 1 else 0 * terms
+    return terms.cumsum(0) - terms if len(terms) > 1 else 0

@@ -24,16 +24,29 @@ from bre_jax.problems.problem import Task
 
 
 class RaceState(NamedTuple):
-    pairs: ItemPairs  # only those of two survivors mean anything
+    """Survivors have had the same items, so their pairs' totals and lifts are differences of each
+    arm's `own`. That halves the work. What is kept of other arms means nothing."""
+
+    own: ItemPairs  # (N,) against an arm that always scores 0
+    squares: Array  # (N, N)
+    wealth: Any
     alive: Array
     ties: Array
     repeats: Repeats | None  # without a range
     pulls: Array
     next_look: Array  # at so many pulls
 
+    @property
+    def pairs(self) -> ItemPairs:
+        total, lift = (x[:, None] - x[None] for x in (self.own.total, self.own.lift))
+        return self.own._replace(total=total, squares=self.squares, lift=lift, wealth=self.wealth)
+
 
 class Race(Algorithm):
     """The simulator puts this in the `Adviser`'s place, whose fields it has."""
+
+    ignores_empty_requests = True
+    has_wide_ticks = True
 
     _: dataclasses.KW_ONLY
     batch: Any = static(default=1)
@@ -67,31 +80,39 @@ class Race(Algorithm):
         arms, items = task.model.arms, task.model.shared_items
         dtype, is_bounded = jnp.asarray(task.model.noise).dtype, self._is_bounded(task)
         pairs, zero = ItemPairs.empty((arms, arms), items, is_bounded, dtype), jnp.zeros((), dtype)
-        pairs = pairs._replace(count=zero, left=zero + items, weight=zero)  # the same for all
+        own = ItemPairs.empty((arms,), items, False, dtype)
+        own = own._replace(count=zero, left=zero + items, weight=zero)  # the same for all
         repeats = Record.empty((arms,), dtype, squares=False, sums=False, repeats=True).repeats
+        repeats = None if is_bounded else repeats
         everyone, ties, none = jnp.ones(arms, bool), tie_order(key, arms), jnp.int32(0)
-        return RaceState(pairs, everyone, ties, None if is_bounded else repeats, none, none)
+        return RaceState(own, pairs.squares, pairs.wealth, everyone, ties, repeats, none, none)
 
     def propose(self, task: Task, state: RaceState, noise: None) -> tuple[RaceState, Request]:
         found = self._standing(task, state)
-        looks = (state.pulls >= state.next_look) | (state.pairs.left == 0)
+        looks = (state.pulls >= state.next_look) | (state.own.left == 0)
         size = next_size(self.batch, state.pulls) if grows(self.batch) else self.batch
         state = state._replace(
             alive=jnp.where(looks, found.alive, state.alive),
             next_look=jnp.where(looks, state.pulls + size, state.next_look),
         )
-        stop = (looks & found.stop) | (state.pairs.left == 0)
+        stop = (looks & found.stop) | (state.own.left == 0)
         return state, Request.of_every_arm((state.alive & ~stop).astype(jnp.int32), stop)
 
     def tell(self, task: Task, state: RaceState, request: Request, rewards: Array) -> RaceState:
         # A round that `max_pulls` has cut short compares nothing.
         is_whole = (request.counts == state.alive).all()
-        scores = jnp.where(state.alive, rewards, 0).astype(state.pairs.count.dtype)
+        scores = jnp.where(request.counts > 0, rewards, 0).astype(state.squares.dtype)
         repeats = state.repeats and jax.vmap(Repeats.plus)(state.repeats, scores, request.counts)
         scores /= self._unit(task)
-        pairs = state.pairs.plus(scores[:, None, None], scores[None, :, None], is_whole[None])
+        pairs = state.pairs.plus(scores[None, :, None], scores[None, None], is_whole[None])
         pulls = state.pulls + request.counts.sum(dtype=jnp.int32)
-        return state._replace(pairs=pairs, repeats=repeats, pulls=pulls)
+        own = state.own.plus(scores[None], 0, is_whole[None])
+        return state._replace(
+            own=own, squares=pairs.squares, wealth=pairs.wealth, repeats=repeats, pulls=pulls
+        )
+
+    def is_finite(self, state: RaceState) -> Array:
+        return jnp.isfinite(state.own.squares).all()
 
     def recommend(self, task: Task, state: RaceState, key: Array) -> Array:
         return self._standing(task, state).leaders
@@ -102,7 +123,7 @@ class Race(Algorithm):
 
     def _standing(self, task: Task, state: RaceState) -> Standing:
         delta, epsilon = goal_of(self, task)
-        waiting, count = jnp.zeros_like(state.alive), state.pairs.count
+        waiting, count = jnp.zeros_like(state.alive), state.own.count
         if state.repeats is not None:
             waiting = (count < 2) | is_mostly_alike(count, state.repeats.times.max(axis=1), delta)
         goal = Goal(task.target.k, delta, epsilon / self._unit(task))  # type: ignore[attr-defined]

@@ -79,7 +79,8 @@ def _highest(scores: Any, k: int) -> Any:
     xp, rows = checks.namespace(scores), []
     if k > FEW:
         return xp.argsort(-scores, axis=0)[:k]
-    for _ in range(k):
-        rows.append(scores.argmax(axis=0))
-        scores = xp.where(np.arange(len(scores))[:, None] == rows[-1][None], -xp.inf, scores)
+    arms = np.arange(len(scores), dtype=np.int32)[:, None]
+    for _ in range(k):  # XLA's own argmax takes over twice as long
+        rows.append(xp.where(scores == scores.max(axis=0), arms, len(arms) - 1).min(axis=0))
+        scores = xp.where(arms == rows[-1][None], -xp.inf, scores)
     return xp.stack(rows)

@@ -151,6 +151,11 @@ successive_rejects = _fixed(
     "The best arm within a budget, dropping one arm in each phase.",
     Rejects(),
 )
+paired_rejects = _fixed(
+    "paired-rejects",
+    "Successive Rejects for shared items (SySRs): all survivors are scored on the same ones.",
+    Rejects(capped=True),
+)
 sequential_halving = _fixed(
     "sequential-halving",
     "The best arm within a budget, dropping half of the arms in each phase.",

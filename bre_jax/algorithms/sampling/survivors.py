@@ -58,10 +58,13 @@ class Rejects(Empirical, Sharing):
     Attributes:
         halving: False is successive rejects (Audibert, Bubeck and Munos 2010). True is sequential
             halving (Karnin, Koren and Somekh 2013), which judges by each phase's rewards alone.
+        capped: on shared items, whether what the last arms cannot use, since they have had every
+            item, goes to the earlier phases (Lyu et al. 2026).
     """
 
     halving: bool = static(default=False)
     phased: bool = static(default=False)
+    capped: bool = static(default=False)
 
     def in_phases(self) -> Self:
         return self.replace(phased=True)
@@ -78,6 +81,7 @@ class Rejects(Empirical, Sharing):
 
     def check(self, look: Look) -> None:
         name, arms = "sequential-halving" if self.halving else "successive-rejects", look.model.arms
+        name = "paired-rejects" if self.capped else name
         super().check(look)
         require_top_k(name, look.model, look.target, most=1)
         least = arms * len(_halves(arms)) if self.halving else arms + 1
@@ -128,7 +132,19 @@ class Rejects(Empirical, Sharing):
             return sum(lots, jnp.zeros_like(left))
         harmonic = 1 / 2 + sum(1 / i for i in range(2, arms + 1))
         share = (budget - arms).astype(dtype) / (harmonic * left.astype(dtype))
+        if self.capped and (items := look.model.shared_items):
+            share = _with_cap(share, left.astype(dtype), budget.astype(dtype), arms, items)
         return jnp.ceil(share).astype(jnp.int32)
+
+
+def _with_cap(share: Array, left: Array, budget: Array, arms: int, items: int) -> Array:
+    """The quotas stay in proportion to 1/`left`, and grow until the budget is spent."""
+    full = np.arange(2, arms)  # how many arms may get every item
+    others = np.cumsum(1 / np.arange(arms, 2, -1))[::-1].astype(share.dtype)
+    scale = ((budget - (arms + items * full).astype(share.dtype)) / others).max(initial=0)
+    return jnp.where(
+        budget >= arms * items, items, jnp.maximum(share, scale / left).clip(max=items)
+    )
 
 
 def _up_to(look: Look, alive: Array, quota: Array) -> Array:
