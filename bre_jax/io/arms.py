@@ -98,7 +98,7 @@ def _without_round_off(values: np.ndarray) -> np.ndarray:
     """Values as close as 0.3 and 0.1 + 0.2 all become the one that is shortest to write."""
     known = distinct(values)
     is_close = np.diff(known) < np.minimum(_ROUND_OFF * abs(known[1:]), 0.5)
-    if not is_close.any():
+    if not is_close.any() or len(known) > 2 * MAX_ARMS:  # too many are refused anyway
         return values
     runs = np.split(known, np.flatnonzero(~is_close) + 1)
     merged = np.array([min(run.tolist(), key=lambda value: len(repr(value))) for run in runs])
@@ -152,7 +152,7 @@ def _design(values: dict[str, np.ndarray | list[str]], arms: int) -> np.ndarray:
                 f"column {name!r} is text with {len(levels):,} values; the limit is {MAX_FEATURES}"
             )
         units = {match and match.groups() for match in map(_AMOUNT.fullmatch, levels)}
-        if len(levels) > 2 and len(units) == 1 and None not in units:
+        if len(levels) > 2 and len(units) == 1 and not units & {None, ("", "")}:
             warnings.warn(
                 f"column {name!r} has values such as {cells[0]!r}, so it is one-hot text; "
                 "if they are amounts, remove the unit",

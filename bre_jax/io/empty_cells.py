@@ -22,10 +22,16 @@ def is_blank(table: Table, columns: Sequence[str]) -> np.ndarray:
     return blank
 
 
-def with_zeros(table: Table, columns: Sequence[str]) -> Table:
-    count = 0
+def with_zeros(table: Table, columns: Sequence[str], arm: str | None) -> Table:
+    count, last = 0, len(table) - 1
+    text = table.alone.cells([last])[0] if last > 0 and not table.arms else ""
+    if text and arm is not None and last in table.text(arm).factorize()[1]:
+        table = table.doubting(
+            f"row {table.line(last)} holds only {text!r:.60}, which counts as a new arm with a "
+            "reward of 0; if it is a note, remove it"
+        )
     for column in map(table.text, columns):
-        if empty := np.count_nonzero(column.is_empty()):
+        if empty := int(column.is_empty().sum()):
             words = (word or "0" for _, page in column.pages() for word in page)
             table = table.with_column(column_of(column.name, words, column.codes, column.line))
             count += empty

@@ -219,7 +219,7 @@ def _as_meant(table: Table, options: TableOptions, is_live: bool) -> Table:
     """The cells as the options say to take them."""
     arm = None if options.features else options.arm
     if options.empty == "zero":
-        table = empty_cells.with_zeros(table, options.results)
+        table = empty_cells.with_zeros(table, options.results, arm)
     elif options.empty == "skip" or (options.empty == "pending" and not is_live):
         table = empty_cells.without_blanks(table, options.results, arm)
     if not is_live:

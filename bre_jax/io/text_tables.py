@@ -90,7 +90,7 @@ def _without_gaps(width: int, blocks: Iterator[Block], is_wide: bool) -> Iterato
         # An arm's name alone is a pull under way.
         for row in np.flatnonzero((filled > (not is_wide)) & (block.lengths < width))[:1]:
             raise InputError(
-                f"row {block.lines[row]} has {block.lengths[row]} cells of {width}, and spaces do not show "
-                'which is empty; write it as ""'
+                f"row {block.lines[row]} has {block.lengths[row]} cells of {width}, and spaces "
+                'do not show which is empty; write it as ""'
             )
         yield block

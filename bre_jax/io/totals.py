@@ -13,6 +13,11 @@ _TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 _EITHER = re.compile(rf"\n({_TOTAL.pattern}|(?:sum|average|mean|overall):?)(?=\n)", re.IGNORECASE)
 
 
+def is_total(word: str, is_last: bool) -> bool:
+    """Of the name of a column."""
+    return bool(_EITHER.search(f"\n{word}\n") if is_last else _TOTAL.fullmatch(word))
+
+
 class Totals:
     """A word that a column has twice is a name. One such as "average" may be a name or a remark
     even so, and counts only where totals stand."""

@@ -13,6 +13,7 @@ from bre_jax.io.headers import numbered
 from bre_jax.io.numbers import PLAIN
 from bre_jax.io.signs import unsigned
 from bre_jax.io.tables import Table, is_numeric
+from bre_jax.io.totals import is_total
 
 ARM, REWARD = "arm", "reward"  # the columns of the long form
 INDEX = "index"  # what a first column with no name is called, as pandas and R write one
@@ -79,6 +80,8 @@ def _checked(table: Table, arms: Sequence[Column]) -> Table:
         twice = next(name for place, name in enumerate(names) if name in names[:place])
         raise InputError(f"two columns are called {twice!r}; rename one, or {headless}")
     for column in arms:
+        if is_total(column.name, column is arms[-1]):
+            raise InputError(f"column {column.name!r} looks like a total; remove it or rename it")
         if cause := _why_no_arm(table, unsigned(column)):
             raise InputError(
                 f"column {column.name!r} {cause}, but --wide takes it for an arm; "
