@@ -118,7 +118,7 @@ def test_mostly_empty_rewards_hold_back_a_stop_until_their_meaning_is_given():
     for empty, best, under_way in ("pending", "b", 180), ("skip", "b", 0), ("zero", "a", 0):
         found = advice(path, empty=empty, **BY_ARM)
         assert (found["stop"], found["recommend"]) == (True, [best])
-        assert found["arms"][1]["under_way"] == under_way
+        assert found["arms"][1]["pending"] == under_way
     assert means(path, empty="zero", **BY_ARM) == [("a", 16.4), ("b", 3.05)]
     assert means(path, empty="pending", **BY_ARM) == [("a", 20.5), ("b", 30.5)]
     assert advice(table("v,y", *sales, *["a,", "b,"] * 15), **BY_ARM)["stop"]

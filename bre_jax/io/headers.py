@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from bre_jax.errors import InputError
 from bre_jax.io.blocks import Layout
 from bre_jax.io.columns import fold
+from bre_jax.io.numbers import PLAIN
 
 WITHIN = 50  # rows from the top
 
@@ -25,7 +26,7 @@ def header_row(rows: Rows, wanted: Sequence[str]) -> int:
     """The first with the most `wanted` names. With none, the first that is no mere title."""
     matches = [_matches(row, wanted) for row in rows]
     if any(matches):
-        return matches.index(max(matches))
+        return _unless_data(rows, matches.index(max(matches)), wanted)
     sizes = [_reach(row) for row in rows]
     usual = _usual(sizes)
     return next(top for top, size in enumerate(sizes) if size >= usual)
@@ -44,7 +45,7 @@ def text_layout(lines: Sequence[str], wanted: Sequence[str], layout: Layout) -> 
         found += [(row, " ") for row, cells in enumerate(split[" "]) if _reach(cells) == usual > 1]
         row, mark = max(found, key=lambda each: _matches(split[each[1]][each[0]], wanted))
         if _matches(split[mark][row], wanted):
-            return tops[row], mark
+            return tops[_unless_data(split[mark], row, wanted)], mark
     splitting = (x for x, rows in split.items() if 2 * sum(len(r) > 1 for r in rows) > len(rows))
     mark = next(splitting, ",")
     return tops[0 if layout.no_header else header_row(split[mark], ())], mark
@@ -53,6 +54,18 @@ def text_layout(lines: Sequence[str], wanted: Sequence[str], layout: Layout) -> 
 def usual_width(lines: Sequence[str], separator: str) -> int:
     rows = [_cells(line, separator) for line in lines if line.strip()]
     return _usual(list(map(_reach if separator == " " else len, rows)))
+
+
+def _unless_data(rows: Rows, top: int, wanted: Sequence[str]) -> int:
+    """Columns asked for by number are easily found in a row of numbers that is no header."""
+    is_like_above = top and _reach(rows[top - 1]) == _reach(rows[top])
+    is_by_number = all(name.strip().isdecimal() for name in wanted)
+    if is_like_above and is_by_number and any(PLAIN.fullmatch(x.strip()) for x in rows[top - 1]):
+        raise InputError(
+            f"only a row among the data has the columns {', '.join(wanted)}; "
+            "if the table has no header, give --no-header"
+        )
+    return top
 
 
 def _cells(line: str, separator: str) -> list[str]:
