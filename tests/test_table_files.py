@@ -153,6 +153,11 @@ def test_a_row_of_data_is_not_taken_for_the_header():
     assert means(path, no_header=True, arm="1", reward="2") == [("5", 8), ("1", 3)]
 
 
+def test_a_title_over_no_header_gets_a_warning():
+    with pytest.warns(UserWarning, match="row 1 holds only 'Trial 3'"):
+        bre.load_experiment(text("Trial 3\na,1\nb,2\n"), no_header=True, arm="1", reward="2")
+
+
 def test_spaces_do_not_hide_a_missing_cell():
     table = 'kind y day\n"a b" 1 1\n"a b" 3 2\nc {} 2\nc 5 3\n'
     assert "row 4 has 2 cells of 3" in refusal(text(table.format("")), **BY_ARM)

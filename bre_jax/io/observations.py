@@ -112,7 +112,7 @@ def _experiment(
     rewarding = {name: getattr(options, name) for name in ("noise", "range", "minimize")}
     experiment = Experiment(names, family, features=features, **rewarding, **goal)
     experiment._doubts = (*experiment._doubts, *doubts_of(table, options, arms))
-    _warn_of_footnotes(table, arms, outcomes.is_seen)
+    _warn_of_footnotes(table, arms, outcomes.is_seen, options.no_header)
     done, pending = 0.0, sums(rows, arms.size, outcomes.pending.__getitem__)
     for name, places, begun in zip(names, members(rows, arms.size), pending, strict=True):
         if len(places):
@@ -127,13 +127,19 @@ def _experiment(
     return experiment
 
 
-def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray) -> None:
-    """A note under the table looks just like a new arm's first pull, still under way."""
-    if not is_seen.any() or is_seen[-1]:
+def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray, no_header: bool) -> None:
+    """A note under the table looks just like a new arm's first pull, still under way.
+
+    So does a title, if no header marks where the table starts.
+    """
+    if not is_seen.any():
         return
-    after = len(table) - int(is_seen[::-1].argmax())
+    before, after = int(is_seen.argmax()) * no_header, len(table) - int(is_seen[::-1].argmax())
+    rows = np.r_[:before, after : len(table)]
+    if not len(rows):
+        return
     is_only_row = sums(arms.of_rows, arms.size, lambda _: 1.0) == 1
-    rows = after + np.flatnonzero(is_only_row[arms.of_rows[after : len(table)]])
+    rows = rows[is_only_row[arms.of_rows[rows]]]
     for row, text in zip(rows.tolist(), table.alone.cells(rows), strict=True):
         if not re.fullmatch(r"([-+]?[\d., ]+)?", text):
             warnings.warn(
