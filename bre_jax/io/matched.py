@@ -36,6 +36,19 @@ def listed_items(spec: Any, column: str, seen: list[str]) -> list[Any]:
     return listed
 
 
+def item_notes(items: Any, seen: int, pending: float) -> list[str]:
+    """How a live table's items were taken."""
+    endless = (
+        f"the {seen:,} items count as a sample of endlessly many; if only those of a finite list "
+        "matter, give --items"
+    )
+    waits = (
+        "an empty score is under way, and the arm's scores on later items wait for it; if it will "
+        "never come, give --empty skip"
+    )
+    return [endless] * (items is True) + [waits] * (pending > 0)
+
+
 def problem_of_items(table: Table, options: TableOptions, arms: Arms) -> tuple[Problem, str]:
     """The problem, and a note on it."""
     items = labels(str(options.item), table)
