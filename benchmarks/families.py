@@ -19,7 +19,10 @@ FAMILIES = {
         for name in ["lucb", "kl-lucb", "ugape", "lil-ucb", "m-lucb", "lucb-mcts", "ugape-mcts"]
     },
     "racing": {"racing": ["find-top-winner"], "kl-racing": []},
-    "fixed budget": {"successive-rejects": ["paired-rejects"], "sequential-halving": []},
+    "fixed budget": {
+        "successive-rejects": ["paired-rejects", "paired-ladder"],
+        "sequential-halving": [],
+    },
     "LinGapE": {"lingape": ["lingape-1", "lingape-2", "bayesgap", "bayesgap-f"]},
     "designs": {"xy-static": ["rage"]},
 }

@@ -13,7 +13,13 @@ from bre_jax.simulation.stream import Stream
 os.environ.setdefault("BRE_JAX_CPU_KERNELS", "1")  # so that a short job has a long one's speed
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
-BUDGETED = ["bayesgap", "successive-rejects", "paired-rejects", "sequential-halving"]
+BUDGETED = [
+    "bayesgap",
+    "successive-rejects",
+    "paired-rejects",
+    "paired-ladder",
+    "sequential-halving",
+]
 _VOTES = {"levels": {"unfunny": 1, "somewhat_funny": 2, "funny": 3}}
 TABLES = {
     "crossed_barrel.csv": {"reward": "toughness", "features": "n,theta,r,t"},

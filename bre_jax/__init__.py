@@ -13,8 +13,8 @@ _EXPORTS = {
     "algorithms.dueling": "Dueling",
     "algorithms.presets.drawing": "blucb bre_a bre_g bre_r eb_tc t3c ttts uniform",
     "algorithms.presets.frequentist": """find_top_winner kl_lucb kl_racing lil_ucb lucb lucb_mcts
-        m_lucb oracle paired_rejects racing sequential_halving successive_rejects track_and_stop
-        ugape ugape_mcts""",
+        m_lucb oracle paired_ladder paired_rejects racing sequential_halving successive_rejects
+        track_and_stop ugape ugape_mcts""",
     "algorithms.presets.linear": """bayesgap bayesgap_b bayesgap_f lingape lingape_1 lingape_2 rage
         xy_static""",
     "algorithms.protocol": "Algorithm Request",
@@ -77,6 +77,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from bre_jax.algorithms.presets.frequentist import lucb_mcts as lucb_mcts
     from bre_jax.algorithms.presets.frequentist import m_lucb as m_lucb
     from bre_jax.algorithms.presets.frequentist import oracle as oracle
+    from bre_jax.algorithms.presets.frequentist import paired_ladder as paired_ladder
     from bre_jax.algorithms.presets.frequentist import paired_rejects as paired_rejects
     from bre_jax.algorithms.presets.frequentist import racing as racing
     from bre_jax.algorithms.presets.frequentist import sequential_halving as sequential_halving

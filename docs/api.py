@@ -27,8 +27,8 @@ keep them working. Anything else may change. `docs/api.py` writes this page from
 
 SECTIONS = {
     "Problems": """linear_problem gaussian_problem bernoulli_problem independent_problem
-        resampled_problem item_problem general_problem r6a_problem load_problem Problem TopK shortest_path
-        spanning_tree maximin""",
+        resampled_problem item_problem general_problem r6a_problem load_problem Problem TopK
+        shortest_path spanning_tree maximin""",
     "Algorithms": " ".join(
         [
             "load_algorithm",

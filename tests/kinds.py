@@ -10,7 +10,13 @@ from bre_jax.algorithms.presets import ALGORITHMS
 from bre_jax.engine.run import make_simulator
 from bre_jax.numerics import sound_options
 
-_BUDGETED = ("bayesgap", "successive-rejects", "paired-rejects", "sequential-halving")
+_BUDGETED = (
+    "bayesgap",
+    "successive-rejects",
+    "paired-rejects",
+    "paired-ladder",
+    "sequential-halving",
+)
 PRESETS = [f"{name}:budget=150" if name in _BUDGETED else name for name in ALGORITHMS]
 
 FEATURES = [[1, 0], [0, 1], [0.6, 0.6]]

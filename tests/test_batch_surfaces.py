@@ -62,7 +62,7 @@ def test_the_name_is_a_spec_of_the_same_algorithm(spec, batch, name):
 
 def test_every_preset_takes_it_and_keeps_its_label():
     task = cast_floats(bre.gaussian_problem([0, 1], prior=(0, 1)).task, "float32")
-    for name in ALGORITHMS.keys() - {"rage"}:
+    for name in ALGORITHMS.keys() - {"rage", "paired-ladder"}:
         single, growing = (bre.load_algorithm(name, batch=batch) for batch in (1, "1%"))
         assert name_of(growing) == f"{name}:batch=1%"
         assert growing.request_size(task)[0] == 2
@@ -72,6 +72,7 @@ def test_every_preset_takes_it_and_keeps_its_label():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["-a", "paired-ladder", "--batch", "1%"], "takes no batch"),
         (["-a", "rage", "--batch", "1%"], "takes no batch"),
         (["-a", f"{__name__}:Own", "--batch", "1%"], "must be a number of pulls"),
         (["--batch", "0%"], "from 0.01% to 100%"),

@@ -75,7 +75,9 @@ def test_budgets_are_met_exactly():
 
 
 @slow
-@pytest.mark.parametrize("spec", [spec for spec in PRESETS if spec != "rage"])
+@pytest.mark.parametrize(
+    "spec", [spec for spec in PRESETS if not spec.startswith(("rage", "paired-ladder"))]
+)
 def test_every_preset_is_right_and_keeps_to_the_sizes(spec):
     problem, algorithm = KINDS["gaussian"], bre.load_algorithm(spec, batch=SHARE)
     found = runs_of(problem, algorithm.knowing(problem) if spec == "oracle" else algorithm)

@@ -35,9 +35,11 @@ def on_items(gain: Any, total: Any, squares: Any, wealth: Any) -> Any:
     xp = checks.namespace(gain, wealth)
     wealth = xp.stack(wealth)
     bold, timid = _along(BOLD, gain), _along(_TIMID, gain)
-    held = xp.log(xp.where(wealth > 0, wealth, 1)) + bold * (gain - total)
+    held = xp.log(xp.where(wealth > 0, wealth, 1)) + bold * (gain - total)[None]
     held = xp.where(wealth > 0, held, -xp.inf)  # it has underflowed
-    return _average(xp.concatenate([held, timid * gain - _toll(timid) * squares]), _ITEM_WEIGHTS)
+    return _average(
+        xp.concatenate([held, timid * gain[None] - _toll(timid) * squares[None]]), _ITEM_WEIGHTS
+    )
 
 
 def on_blocks(gain: Any, weight: Any, sums: Any, squares: Any) -> Any:
@@ -65,6 +67,9 @@ def with_estimated_noise(gain: Any, weight: Any, residual: Any, freedom: Any) ->
     The gain sums `weight` differences, and `residual` / `freedom` estimates its variance.
     """
     xp, sizes = checks.namespace(gain, residual), _along(_PRIOR_SIZES, gain)
+    gain, weight, residual, freedom = (
+        x[None] for x in xp.broadcast_arrays(gain, weight, residual, freedom)
+    )
     both = gain**2 + residual
     explained = xp.where(gain > 0, gain**2, 0) / xp.where(both > 0, both, 1)
     unexplained = (sizes + weight * (1 - explained)) / (sizes + weight)
@@ -85,4 +90,5 @@ def _along(values: np.ndarray, like: Any) -> np.ndarray:
 def _average(logs: Any, weights: np.ndarray) -> Any:
     """The logarithm of the weighted mean of the wealths on the first axis."""
     xp, top = checks.namespace(logs), logs.max(axis=0)
-    return top + xp.log((_along(weights / weights.sum(), top) * xp.exp(logs - top)).sum(axis=0))
+    shares = _along(weights / weights.sum(), top) * xp.exp(logs - top[None])
+    return top + xp.log(shares.sum(axis=0))

@@ -27,7 +27,7 @@ def read_items(spec: Any, column: str = "item") -> list[Any]:
         return list(range(count))
     path = Path(spec)
     with blaming(f"--items {spec}"):
-        if path.suffix.lower() in TABLE_SUFFIXES:
+        if path.suffix.lower() in set(TABLE_SUFFIXES) - {".txt"}:
             items = labels(column, read_table(path, [column])).names()
         else:
             items = _lines(path)

@@ -46,7 +46,7 @@ def item_notes(items: Any, seen: int, pending: float) -> list[str]:
         "an empty score is under way, and the arm's scores on later items wait for it; if it will "
         "never come, give --empty skip"
     )
-    return [endless] * (items is True) + [waits] * (pending > 0)
+    return [endless] * (items is True) + [waits] * bool(pending)
 
 
 def problem_of_items(table: Table, options: TableOptions, arms: Arms) -> tuple[Problem, str]:

@@ -84,6 +84,7 @@ def item_problem(scores: Any, noise: Any = None, k: int = 1, *, range: Any = Non
     if noise is None and range is None and is_binary(scores.ravel()):
         range = 0, 1
     problem = resampled_problem(list(scores), noise, k, range=range)
-    environment = ItemRewards(problem.environment.means, np.ascontiguousarray(scores.T))
+    by_item: Any = np.ascontiguousarray(scores.T)
+    environment = ItemRewards(problem.environment.means, by_item)
     model = problem.model.replace(shared_items=scores.shape[1], failure=None)
     return problem.replace(model=model, environment=environment)

@@ -71,13 +71,17 @@ class ItemPairs(NamedTuple):
         return cls(count, count + items, total, squares, lift, weight, wealth)
 
     def plus(self, ours: Any, theirs: Any, is_shared: Any) -> "ItemPairs":
-        """After two arms' scores on more items, which run along one more first axis."""
+        """After two arms' scores on more items, which run along one more first axis.
+
+        If all pairs share one more item, `is_shared` and the three counts may be scalars.
+        """
         xp, apart = checks.namespace(self, ours), ours - theirs
         is_real = abs(apart) > tolerance(MEAN_TOLERANCE, apart.dtype) * abs(ours)
         differences, new = xp.where(is_shared & is_real, apart, 0), is_shared.astype(apart.dtype)
+        count, left, total = (x[None] if x.ndim else x for x in self[:3])
         earlier = _sums_before(new)
-        shares = new / (self.left - earlier).clip(1)
-        missed = (self.total + _sums_before(differences)) * shares
+        shares = new / (left - earlier).clip(1)
+        missed = (total + _sums_before(differences)) * shares
         wealth, limits = self.wealth, np.finfo(apart.dtype)
         if wealth is not None:
             stakes = matched.BOLD.astype(apart.dtype).tolist()
@@ -87,12 +91,12 @@ class ItemPairs(NamedTuple):
             ]
             wealth = tuple(xp.where(x < limits.tiny, 0, x.clip(max=limits.max**0.5)) for x in won)
         return ItemPairs(
-            count=self.count + new.sum(0),
-            left=self.left - new.sum(0),
+            count=self.count + _sum(new),
+            left=self.left - _sum(new),
             total=self.total + differences.sum(0),
             squares=self.squares + (differences**2).sum(0),
             lift=self.lift + (differences + missed).sum(0),
-            weight=self.weight + (new + (self.count + earlier) * shares).sum(0),
+            weight=self.weight + _sum(new + (count + earlier) * shares),
             wealth=wealth,
         )
 
@@ -185,4 +189,8 @@ class BlockPairs(NamedTuple):
 
 
 def _sums_before(terms: Any) -> Any:
-    return terms.cumsum(0) - terms if len(terms) > 1 else 0
+    return terms.cumsum(0) - terms if terms.ndim and len(terms) > 1 else 0
+
+
+def _sum(terms: Any) -> Any:
+    return terms.sum(0) if terms.ndim else terms

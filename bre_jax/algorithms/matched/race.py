@@ -104,9 +104,9 @@ class Race(Algorithm):
         scores = jnp.where(request.counts > 0, rewards, 0).astype(state.squares.dtype)
         repeats = state.repeats and jax.vmap(Repeats.plus)(state.repeats, scores, request.counts)
         scores /= self._unit(task)
-        pairs = state.pairs.plus(scores[None, :, None], scores[None, None], is_whole[None])
+        pairs = state.pairs.plus(scores[None, :, None], scores[None, None], is_whole)
         pulls = state.pulls + request.counts.sum(dtype=jnp.int32)
-        own = state.own.plus(scores[None], 0, is_whole[None])
+        own = state.own.plus(scores[None], 0, is_whole)
         return state._replace(
             own=own, squares=pairs.squares, wealth=pairs.wealth, repeats=repeats, pulls=pulls
         )

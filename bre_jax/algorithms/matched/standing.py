@@ -11,7 +11,7 @@ import numpy as np
 
 from bre_jax import checks
 from bre_jax.algorithms.matched.pairs import Pairs, of_pairs
-from bre_jax.numerics import FEW
+from bre_jax.numerics import FEW, SCORE_TOLERANCE, tolerance
 from bre_jax.problems.alternatives import FAR
 
 
@@ -81,6 +81,8 @@ def _highest(scores: Any, k: int) -> Any:
         return xp.argsort(-scores, axis=0)[:k]
     arms = np.arange(len(scores), dtype=np.int32)[:, None]
     for _ in range(k):  # XLA's own argmax takes over twice as long
-        rows.append(xp.where(scores == scores.max(axis=0), arms, len(arms) - 1).min(axis=0))
+        top = scores.max(axis=0, keepdims=True)
+        is_top = scores >= top - tolerance(SCORE_TOLERANCE, top.dtype) * abs(top)
+        rows.append(xp.where(is_top, arms, len(arms) - 1).min(axis=0))
         scores = xp.where(arms == rows[-1][None], -xp.inf, scores)
     return xp.stack(rows)

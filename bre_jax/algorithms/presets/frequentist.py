@@ -4,6 +4,7 @@ from typing import Any
 
 from bre_jax import checks
 from bre_jax.algorithms.dueling import Dueling
+from bre_jax.algorithms.matched.ladder import Ladder
 from bre_jax.algorithms.presets.shared import ALGORITHMS, Preset, common_fields, judge, named
 from bre_jax.algorithms.sampling.bounds import LilUcb, Widest
 from bre_jax.algorithms.sampling.designs import Allocation
@@ -16,6 +17,7 @@ from bre_jax.algorithms.stopping.intervals import Intervals
 from bre_jax.algorithms.stopping.most_pulled import MostPulled
 from bre_jax.algorithms.stopping.rule import StoppingRule
 from bre_jax.bounds.lower import oracle_weights
+from bre_jax.errors import InputError
 
 
 def track_and_stop(
@@ -161,6 +163,19 @@ sequential_halving = _fixed(
     "The best arm within a budget, dropping half of the arms in each phase.",
     Rejects(halving=True),
 )
+
+
+def paired_ladder(
+    delta: Any = 0.05, epsilon: Any = 0.0, *, budget: Any = None, batch: int | str = 1
+) -> Ladder:
+    """The best arm within a budget, on shared items: the likeliest rival gets the next items."""
+    if batch != 1:
+        raise InputError("paired-ladder takes no batch, since its rungs decide what is pulled")
+    return Ladder(name="paired-ladder", delta=delta, epsilon=epsilon, budget=budget)
+
+
+ALGORITHMS["paired-ladder"] = paired_ladder
+
 find_top_winner = _fixed(
     "find-top-winner",
     "FindTopWinner: doubles the precision of all surviving leaves, and prunes the tree.",
