@@ -4,15 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from bre_jax.problems.assumptions import NEARLY_GAUSSIAN, NEARLY_GAUSSIAN_DIFFERENCES
 from bre_jax.text import aligned, plain, title
 
 _SHOWN_ARMS, _SHOWN_ITEMS = 20, 10
 
+_ESTIMATED = {NEARLY_GAUSSIAN.phrase, NEARLY_GAUSSIAN_DIFFERENCES.phrase}
 _GUARANTEES = {
     "frequentist": "A stop is wrong in under {delta:g} of experiments, however often you look "
     "(proven).",
     "measured": "A stop was wrong in under {delta:g} of simulated experiments, with a look after "
-    "every pull (measured, not proven).",
+    "every {step} (measured, not proven).",
     "none": "These figures may be wrong, as the rewards contradict that {unmet[0]}.",
 }
 _MODELS = {
@@ -114,11 +116,18 @@ def _cells(summary: dict[str, Any]) -> list[str]:
 
 
 def _promise(summary: dict[str, Any]) -> list[str]:
-    lines = [_GUARANTEES[summary["guarantee"]].format(**summary)]
+    lines = [
+        _GUARANTEES[summary["guarantee"]].format(step=summary["matched_by"] or "pull", **summary)
+    ]
     if summary["guarantee"] != "none":
         lines.append(f"That assumes: {'; '.join(summary['assumes'])}.")
     if summary["model"] in _MODELS:
         lines.append(_MODELS[summary["model"]])
+    if summary["stop"] and summary["matched_by"] and _ESTIMATED & {*summary["assumes"]}:
+        lines.append(
+            "Rare large differences, unseen so far, could overturn this stop. If rewards have "
+            "limits, --range rules that out."
+        )
     if unseen := summary["overturned_by"]:
         share = (
             f"{unseen['rate']:.0%}" if unseen["rate"] > 0.1 else f"1 in {1 / unseen['rate']:,.0f}"
