@@ -206,7 +206,7 @@ def _start_arm(known: Knowledge, wanted: Array, owed: Array | None, slots: int) 
     """Goes round the `wanted` arms, those that are `owed` first."""
     arms, counts = len(wanted), known.counts
     if slots > 1:  # the earlier slots have taken their turns
-        wanted &= counts == jnp.where(wanted, counts, checks.MAX_COUNT).min()
+        wanted &= counts == jnp.where(wanted, counts, jnp.iinfo(counts.dtype).max).min()
     order = jnp.arange(arms, dtype=jnp.int32)
     if owed is None:
         return jnp.where(wanted, order, arms).min()

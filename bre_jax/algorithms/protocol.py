@@ -14,7 +14,7 @@ from jax import Array
 from bre_jax import checks
 from bre_jax.algorithms.batches import at_most, every_arm
 from bre_jax.errors import InputError
-from bre_jax.numerics import cast_floats
+from bre_jax.numerics import FEW, cast_floats
 from bre_jax.parts import Fixed, Part
 from bre_jax.problems.assumptions import Assumption, of_model
 from bre_jax.problems.problem import Task
@@ -53,6 +53,17 @@ class Request(NamedTuple):
             before = jnp.cumsum(self.counts) - self.counts
         return self._replace(counts=jnp.clip(pulls - before, 0, self.counts).astype(jnp.int32))
 
+    def earlier_in_slots(self) -> Array:
+        """For each slot, the pulls of its arm in the slots before it."""
+        arms, counts = jnp.asarray(self.arms), jnp.asarray(self.counts, jnp.int32)
+        if len(arms) <= FEW:  # with no sort, which would not fuse
+            is_earlier = (arms[:, None] == arms[None]) & jnp.tri(len(arms), k=-1, dtype=bool)
+            return jnp.where(is_earlier, counts[None], 0).sum(axis=1, dtype=jnp.int32)
+        order = jnp.argsort(arms)
+        before = jnp.cumsum(counts[order]) - counts[order]
+        first = jnp.searchsorted(arms[order], arms[order])
+        return counts.at[order].set(before - before[first])
+
     def one_by_one(self, most: int) -> "Request":
         """The same request of at most so many pulls, with a slot for each."""
         arms = jnp.repeat(self.arms, self.counts, total_repeat_length=most)
@@ -83,6 +94,9 @@ class Algorithm(Part):
     # Set this if `tell` changes nothing when all counts are 0. The engine then need not see to
     # that, which costs a masked copy of the state at every tick.
     ignores_empty_requests: ClassVar[bool] = False
+    # For a tick that draws no randomness and works on matrices. The engine then neither shortens
+    # its pages for the sake of its many slots, nor takes it apart into kernels.
+    has_wide_ticks: ClassVar[bool] = False
 
     _: dataclasses.KW_ONLY
     delta: Any = 0.05
