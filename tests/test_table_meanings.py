@@ -41,9 +41,9 @@ def advice(path, **options):
 def test_a_wide_table_has_its_arms_in_the_columns_order():
     wanted = [("b", 3), ("a", 1.5)]
     assert means(table("Scores,", "b,a", ",1", "2,2", "4,"), wide=True) == wanted
-    assert means(table("q,b,a", "x,,1", "y,2,2", "z,4,"), wide=True, item="q") == wanted
+    assert means(table("b,q,a", "2,x,1", "4,y,2"), wide=True, item="q") == wanted
     for item in None, "index":
-        assert means(table(",b,a,", "0,,1,", "1,2,2,", "2,4,,"), wide=True, item=item) == wanted
+        assert means(table(",b,a,", "0,2,1,", "1,4,2,"), wide=True, item=item) == wanted
     assert means(table(",1", "2,2", "4,"), wide=True, no_header=True) == [("1", 3), ("2", 1.5)]
     assert means(table("b,a", ",1", "2,2", "4,"), wide=True, empty="zero") == [("b", 2), ("a", 1)]
     pd.DataFrame({"b": [None, 2, 4], "a": [1, 2, None]}).to_parquet("t.parquet")

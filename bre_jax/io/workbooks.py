@@ -19,7 +19,16 @@ from bre_jax.io.blocks import Layout, Source, blocks_of
 from bre_jax.io.columns import clean, fold
 from bre_jax.io.workbook_checks import Place, check_size, checked_errors
 
-_DAMAGE = calamine.CalamineError, zipfile.BadZipFile, zlib.error, ParseError, KeyError, EOFError
+# zipfile raises RuntimeError for a version, a compression or an encryption that it does not know.
+_DAMAGE = (
+    calamine.CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    KeyError,
+    EOFError,
+    RuntimeError,
+)
 
 
 def table_sheets(path: Path) -> list[str]:
