@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 # Compiling the others' examples takes minutes.
 QUICK = {
-    "python": "README live bounds problems general",
+    "python": "README live items bounds problems general",
     "sh": "live",
 }
 
@@ -65,6 +65,11 @@ def users_files(tmp_path, monkeypatch):
     Path("untried.csv").write_text("n,r\n14,2\n")
     Path("headlines.csv").write_text("headline,clicks,impressions\nA,30,1000\nB,60,1000\n")
     Path("tests.csv").write_text("test,clicks,views\nx,30,1000\nx,60,1000\n")
+    Path("scores.csv").write_text("model,question,score\nA,q1,0.9\nB,q1,0.4\n")
+    Path("questions.txt").write_text("q1\nq2\nq3\n")
+    answers = np.random.default_rng(0).binomial(1, [0.9, 0.6, 0.3], (60, 3))
+    pd.DataFrame(answers, columns=list("ABC")).to_csv("benchmark.csv", index_label="question")
+    Path("weeks.csv").write_text("week,variant,orders,users\n1,A,30,1000\n1,B,60,1000\n")
     Path("lab.csv").write_text(
         "time,heat,base,yield\n1,1,a,2\n2,1,b,4\n1,2,b,5\n2,2,a,6.5\n3,3,a,9\n"
     )
