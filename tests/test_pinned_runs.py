@@ -11,11 +11,13 @@ import jax
 import numpy as np
 import pytest
 
+import bre_jax as bre
 from bre_jax import kernels
 from bre_jax.simulation.versions import stream_version
 from tests.kinds import KINDS, PRESETS, first_runs, informed
 
 PINS = Path(__file__).with_name("pinned_runs.json")
+ITEMS = bre.item_problem(np.arange(60) * np.c_[[7, 11, 13, 17]] % 10 < np.c_[[8, 6, 3, 1]])
 
 # Besides every preset on Gaussian arms, these reach the code of other problems and options.
 OTHERS = {
@@ -30,6 +32,7 @@ OTHERS = {
     "tree": "bre-g m-lucb lucb-mcts find-top-winner",
     "actions": "bre-g ttts",
     "own-g": "bre-g",
+    "items": "next paired-rejects:budget=150 paired-ladder:budget=150",
 }
 GROWING = {"bre-g": "ratings", "eb-tc": "bernoulli", "lingape": "linear", "next": "gaussian"}
 CASES = [f"{spec} on gaussian" for spec in PRESETS]
@@ -42,10 +45,11 @@ def measure(case):
     """The version, and for each run the pulls of every arm and the answer."""
     spec, kind = case.split(" on ")
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-        algorithm = informed(spec, KINDS[kind])
-        runs = first_runs(KINDS[kind], algorithm, np.arange(3), 1000)
+        problem = ITEMS if kind == "items" else KINDS[kind]
+        algorithm = informed(spec, problem)
+        runs = first_runs(problem, algorithm, np.arange(3), 1000)
         spelt = [f"{n} {best}" for n, best in zip(*map(np.asarray, runs[2:4]), strict=True)]
-        return stream_version(algorithm, KINDS[kind]), " ".join(", ".join(spelt).split())
+        return stream_version(algorithm, problem), " ".join(", ".join(spelt).split())
 
 
 @pytest.mark.guard
