@@ -37,6 +37,7 @@ _EXPORTS = {
     "learn.rollouts": "relaxed_regret score_function_regret",
     "live.experiment": "Experiment",
     "parts": "static",
+    "picking.running": "pick",
     "plots.runs": "plot_runs",
     "posteriors.fitted": "Variational",
     "posteriors.start": "initial_posterior",
@@ -120,6 +121,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from bre_jax.learn.rollouts import score_function_regret as score_function_regret
     from bre_jax.live.experiment import Experiment as Experiment
     from bre_jax.parts import static as static
+    from bre_jax.picking.running import pick as pick
     from bre_jax.plots.runs import plot_runs as plot_runs
     from bre_jax.posteriors.fitted import Variational as Variational
     from bre_jax.posteriors.start import initial_posterior as initial_posterior

@@ -37,7 +37,7 @@ SECTIONS = {
     ),
     "Simulation": """simulate Results Interrupted plot_runs compare Comparison run_one Outcome
         Status run_key trace_run Trace sweep report Report replay Replay""",
-    "Live experiments": "Experiment load_experiment Advice",
+    "Live experiments": "Experiment load_experiment pick Advice",
     "Lower bounds": "lower_bound Bound characteristic_time oracle_weights",
     "Gradients": """posterior_after log_marginal_likelihood probability_best probability_good Rounds
         relaxed_regret score_function_regret""",

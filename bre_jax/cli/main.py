@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from bre_jax import __version__
-from bre_jax.cli import bound, compare, listing, next, r6a, replay, report, run, sweep
+from bre_jax.cli import bound, compare, listing, next, pick, r6a, replay, report, run, sweep
 from bre_jax.cli.console import Terminated, tell
 from bre_jax.compiling import cache
 from bre_jax.errors import InputError
@@ -24,6 +24,7 @@ _COMMANDS = {
     "compare": compare,
     "bound": bound,
     "next": next,
+    "pick": pick,
     "sweep": sweep,
     "report": report,
     "replay": replay,

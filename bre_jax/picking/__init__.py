@@ -1,0 +1,1 @@
+"""`pick`: calls the user's function or command until the experiment may stop."""

@@ -1,0 +1,65 @@
+"""The user's Python function as a source of rewards."""
+
+import concurrent.futures
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bre_jax.errors import InputError
+from bre_jax.picking.calls import Failure
+
+
+class Function:
+    """Python cannot end a thread, so a call that runs out of time is only abandoned."""
+
+    def __init__(self, evaluate: Callable[..., Any], timeout: float | None) -> None:
+        if not callable(evaluate):
+            raise InputError(f"evaluate must be a function, not {evaluate!r:.60}")
+        if inspect.iscoroutinefunction(evaluate):
+            raise InputError("evaluate must not be async; wrap its call in asyncio.run")
+        self._evaluate, self._timeout = evaluate, timeout
+
+    def takes(self, arguments: int) -> bool:
+        try:
+            inspect.signature(self._evaluate).bind(*range(arguments))
+        except TypeError:
+            return False
+        except ValueError:  # some built-in functions do not say
+            pass
+        return True
+
+    def __call__(self, arm: Any, item: Any) -> float:
+        arguments = [arm] if item is None else [arm, item]
+        if self._timeout is None:
+            return self._reward(arguments)
+        outcome: concurrent.futures.Future[float] = concurrent.futures.Future()
+
+        def call() -> None:
+            try:
+                outcome.set_result(self._reward(arguments))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=call, daemon=True).start()
+        try:
+            return outcome.result(self._timeout)
+        except TimeoutError:
+            raise Failure(f"did not end within {self._timeout:g} seconds") from None
+
+    def close(self) -> None:
+        """There is nothing that could be ended."""
+
+    def _reward(self, arguments: list[Any]) -> float:
+        try:
+            value = self._evaluate(*arguments)
+        except Exception as error:
+            raise Failure(f"raised {error!r:.200}") from error
+        try:
+            if value is not None and not isinstance(value, str | bytes) and not np.ndim(value):
+                return float(value)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise Failure(f"returned {value!r:.60}, which is no number")

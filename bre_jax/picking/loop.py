@@ -1,0 +1,94 @@
+"""Starts the calls that the experiment asks for, until it may stop."""
+
+import time
+import warnings
+from typing import NamedTuple
+
+from bre_jax.live.advice import Advice
+from bre_jax.picking.calls import Call, Calls
+from bre_jax.picking.progress import Show
+from bre_jax.picking.tally import Tally
+
+_TICK = 0.25  # seconds between looks at the clock
+_AHEAD = 50  # calls for each job that may start while an earlier one is under way
+_SLOW_SECONDS, _SLOW_TIMES = 60.0, 10  # a call is slow past both: that long, and so many others
+
+
+class Limits(NamedTuple):
+    jobs: int
+    budget: int
+    retries: int
+
+
+class Loop:
+    """The answer is never given while a call is under way, so it rests on all that were started."""
+
+    def __init__(self, tally: Tally, calls: Calls, limits: Limits) -> None:
+        self._tally, self._calls, self._limits = tally, calls, limits
+        self.scores, self.failures = tally.scores, 0
+        self.given_up: Call | None = None
+        self._spent = tally.scores
+        self._under_way: dict[Call, int] = {}  # oldest first, each with the calls spent before it
+        self._leaders: list[object] = []
+        self._longest, self._reported = 0.0, set[Call]()
+
+    def run(self, show: Show) -> Advice:
+        while True:
+            room = self._room()
+            advice, wanted = self._tally.ask(max(room, 1))
+            self._leaders = advice.recommend
+            for call in [] if advice.stop else wanted[:room]:
+                self._tally.begin(call)
+                self._under_way[call] = self._spent
+                self._start(call)
+            if not self._under_way:
+                return advice if room <= 1 else self._tally.ask(1)[0]
+            while not (ended := self._calls.ended(_TICK)):
+                show(self.__str__)
+                self._report_slow()
+            for call in ended:
+                self._end(call)
+            show(self.__str__)
+
+    def __str__(self) -> str:
+        counts = {"scored": self.scores, "failed": self.failures, "under way": len(self._under_way)}
+        parts = [f"{count:,} {what}" for what, count in counts.items() if count or what == "scored"]
+        leaders = "; ".join(map(str, self._leaders))
+        return ", ".join(parts) + f"; best so far: {leaders}" * bool(leaders)
+
+    def _room(self) -> int:
+        """How many calls may start now."""
+        jobs, budget, _ = self._limits
+        # Later scores may have to wait for the oldest call, so one that hangs must not use up
+        # the budget on them.
+        ahead = self._spent - next(iter(self._under_way.values()), self._spent)
+        room = min(jobs - len(self._under_way), budget - self._spent, _AHEAD * jobs - ahead)
+        return 0 if self.given_up else max(room, 0)
+
+    def _start(self, call: Call) -> None:
+        self._spent += 1
+        self._calls.start(call)
+
+    def _end(self, call: Call) -> None:
+        if call.error is None:
+            self.scores += 1
+            self._longest = max(self._longest, call.seconds)
+        else:
+            self.failures += 1
+            tries = self._limits.retries + 1
+            warnings.warn(f"{call} {call.error}; try {call.tries} of {tries}", stacklevel=1)
+            if call.tries >= tries:
+                self.given_up = self.given_up or call
+            elif not self.given_up and self._spent < self._limits.budget:
+                self._start(call)
+                return
+        del self._under_way[call]
+        self._tally.end(call)
+
+    def _report_slow(self) -> None:
+        for call in self._under_way.keys() - self._reported:
+            seconds = time.monotonic() - call.started
+            if seconds > max(_SLOW_SECONDS, _SLOW_TIMES * self._longest):
+                self._reported.add(call)
+                message = f"{call} has run for {seconds:,.0f} seconds; if it hangs, set a timeout"
+                warnings.warn(message, stacklevel=1)

@@ -1,0 +1,123 @@
+"""Tells an `Experiment` of the calls, so that it says what `next` would say of their log."""
+
+import collections
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from bre_jax import checks
+from bre_jax.errors import InputError
+from bre_jax.io.ranges import parse_range
+from bre_jax.live.advice import Advice
+from bre_jax.live.experiment import MAX_REWARD, Experiment
+from bre_jax.picking.calls import Call, Failure
+from bre_jax.problems.problem import About
+
+
+class Tally:
+    """Takes `Experiment`'s arguments. With no `family`, the rewards decide it, as in `next`."""
+
+    def __init__(self, arms: Any, items: Any, family: str | None, name: str, **goal: Any) -> None:
+        if goal.get("range") is not None:
+            goal["range"] = parse_range(goal["range"])
+        self._goal = goal if items is None else goal | {"items": items}
+        self._experiment = Experiment(arms, family or "gaussian", **self._goal)
+        self._experiment.about = About(name)
+        self.arms, self.items, self.scores = self._experiment.arms, items, 0
+        self._family = family
+        self._is_open = all(x is None for x in (family, goal.get("noise"), goal.get("range")))
+        self._told: list[Call] = []  # for as long as the family is open
+        self._values: set[float] = set()
+        self._under_way: dict[Any, collections.deque[Call]] = {
+            arm: collections.deque() for arm in self.arms
+        }
+
+    def checked(self, reward: float) -> float:
+        """Raises `Failure` for a number that is no possible reward."""
+        low, high = self._goal.get("range") or (-math.inf, math.inf)
+        if not abs(reward) < MAX_REWARD:
+            raise Failure(f"gave {reward!r}, which is no finite number under {MAX_REWARD:g}")
+        if not low <= reward <= high:
+            raise Failure(f"gave {reward!r}, which is outside the range of {low:g} to {high:g}")
+        if self._family == "bernoulli" and reward not in (0, 1):
+            raise Failure(f"gave {reward!r}, but a bernoulli reward is 0 or 1")
+        return reward
+
+    def ask(self, batch: int) -> tuple[Advice, list[Call]]:
+        advice = self._experiment.ask(batch)
+        if self.items is not None:
+            return advice, [Call(arm, item) for arm, item in advice.cells]
+        return advice, [Call(arm, None) for arm in advice.allocation.elements()]
+
+    def resume(self, calls: list[Call]) -> None:
+        """Takes the scores of an earlier run."""
+        self._tell(calls)
+
+    def begin(self, call: Call) -> None:
+        self._under_way[call.arm].append(call)
+        self._of_cell(self._experiment.begin, call)
+
+    def end(self, call: Call) -> None:
+        """Takes a call's reward, or notes that it gave none."""
+        waiting = self._under_way[call.arm]
+        if call.reward is None:
+            waiting.remove(call)
+            self._of_cell(self._experiment.cancel, call)
+        elif self.items is not None:  # the experiment keeps to the items' order itself
+            waiting.remove(call)
+            self._tell([call])
+        else:
+            call.is_held = True
+        # Quick calls may have other rewards than slow ones, so they count in the order they began.
+        ready = []
+        while waiting and waiting[0].is_held:
+            ready.append(waiting.popleft())
+        self._tell(ready)
+
+    def _tell(self, calls: list[Call]) -> None:
+        self.scores += len(calls)
+        if self._is_open and calls:
+            was_binary = self._values == {0, 1}
+            self._told += calls
+            self._values.update(call.reward for call in calls if call.reward is not None)
+            self._is_open = self._values <= {0, 1}
+            if was_binary != (self._values == {0, 1}):
+                self._restart("gaussian" if was_binary else "bernoulli")
+                return
+        self._record(calls)
+
+    def _restart(self, family: str) -> None:
+        about, self._experiment = (
+            self._experiment.about,
+            Experiment(self.arms, family, **self._goal),
+        )
+        self._experiment.about = about
+        self._record(self._told)
+        for waiting in self._under_way.values():
+            for call in waiting:
+                self._of_cell(self._experiment.begin, call)
+
+    def _record(self, calls: Iterable[Call]) -> None:
+        of_arms = collections.defaultdict(list)
+        for call in calls:
+            of_arms[call.arm].append(call)
+        for arm, own in of_arms.items():
+            named = {} if self.items is None else {"item": [call.item for call in own]}
+            self._experiment.tell(arm, [call.reward for call in own], **named)
+
+    def _of_cell(self, method: Callable[..., None], call: Call) -> None:
+        method(call.arm, **({} if self.items is None else {"item": call.item}))
+
+
+def checked_items(items: Any) -> Any:
+    """None, True, a count or a list."""
+    if items is None or isinstance(items, bool):
+        return items or None
+    if isinstance(items, str | bytes):
+        raise InputError(f"items must be True, a number or a list, not {items!r:.60}")
+    if not isinstance(items, Iterable):
+        return checks.count("items", items)
+    names = items.tolist() if hasattr(items, "tolist") else list(items)
+    if any(name is None for name in names):
+        raise InputError("no item can be called None")
+    return names
