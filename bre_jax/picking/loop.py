@@ -10,6 +10,7 @@ from bre_jax.picking.progress import Show
 from bre_jax.picking.tally import Tally
 
 _TICK = 0.25  # seconds between looks at the clock
+_ARMS_A_CALL = 100  # a look takes longer with more arms, so it plans a call for each so many
 _AHEAD = 50  # calls for each job that may start while an earlier one is under way
 _SLOW_SECONDS, _SLOW_TIMES = 60.0, 10  # a call is slow past both: that long, and so many others
 
@@ -29,20 +30,18 @@ class Loop:
         self.given_up: Call | None = None
         self._spent = tally.scores
         self._under_way: dict[Call, int] = {}  # oldest first, each with the calls spent before it
+        self._planned: list[Call] = []
         self._leaders: list[object] = []
         self._longest, self._reported = 0.0, set[Call]()
 
     def run(self, show: Show) -> Advice:
         while True:
-            room = self._room()
-            advice, wanted = self._tally.ask(max(room, 1))
-            self._leaders = advice.recommend
-            for call in [] if advice.stop else wanted[:room]:
+            for call in self._plan(self._room()):
                 self._tally.begin(call)
                 self._under_way[call] = self._spent
                 self._start(call)
             if not self._under_way:
-                return advice if room <= 1 else self._tally.ask(1)[0]
+                return self._look(1)[0]
             while not (ended := self._calls.ended(_TICK)):
                 show(self.__str__)
                 self._report_slow()
@@ -55,6 +54,18 @@ class Loop:
         parts = [f"{count:,} {what}" for what, count in counts.items() if count or what == "scored"]
         leaders = "; ".join(map(str, self._leaders))
         return ", ".join(parts) + f"; best so far: {leaders}" * bool(leaders)
+
+    def _plan(self, room: int) -> list[Call]:
+        if len(self._planned) < room:
+            advice, wanted = self._look(max(room, len(self._tally.arms) // _ARMS_A_CALL))
+            self._planned = [] if advice.stop else wanted
+        calls, self._planned = self._planned[:room], self._planned[room:]
+        return calls
+
+    def _look(self, batch: int) -> tuple[Advice, list[Call]]:
+        advice, wanted = self._tally.ask(batch)
+        self._leaders = advice.recommend
+        return advice, wanted
 
     def _room(self) -> int:
         """How many calls may start now."""
