@@ -13,7 +13,8 @@ from bre_jax import checks
 from bre_jax.arrays import index_type, slices
 from bre_jax.errors import InputError
 from bre_jax.io.columns import Column, Line, fold, joined
-from bre_jax.io.numbers import Numbers, parse
+from bre_jax.io.headers import numbered
+from bre_jax.io.numbers import PLAIN, Numbers, parse
 from bre_jax.problems.model import MAX_ARMS
 
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
@@ -29,6 +30,9 @@ class Table:
     alone: Column  # a row's cell, from any column, if it has only one
     commas_likely: bool  # whether the file looks as if it had decimal commas
     file_bytes: int
+    arms: tuple[str, ...] = ()  # their names in order, where the rows may not show them all
+    notes: tuple[str, ...] = ()  # what was made of the cells
+    doubts: tuple[str, ...] = ()  # why that may be wrong
 
     def __len__(self) -> int:
         return len(self.alone)
@@ -41,7 +45,11 @@ class Table:
         found = [column for column in self.columns if column.name == name.strip()]
         found = found or [column for column in self.columns if fold(column.name) == fold(name)]
         if not found:
-            raise checks.unknown("column", name, list(filter(None, self.header)))
+            error = checks.unknown("column", name, list(filter(None, self.header)))
+            is_data = name.isdecimal() or any(map(PLAIN.fullmatch, self.header))
+            if is_data and self.header != numbered(len(self.header)):
+                raise InputError(f"{error}; if that row is data, --no-header numbers the columns")
+            raise error
         if len(found) > 1:
             raise InputError(f"{len(found)} columns are called {name!r}; rename all but one")
         return found[0]
@@ -94,6 +102,16 @@ class Table:
 
         return self._changed(lambda column: column.rows(rows, line))
 
+    def noting(self, note: str) -> "Table":
+        return dataclasses.replace(self, notes=(*self.notes, note))
+
+    def doubting(self, doubt: str) -> "Table":
+        return dataclasses.replace(self, doubts=(*self.doubts, doubt))
+
+    def with_column(self, new: Column) -> "Table":
+        """In the place of the one with its name."""
+        return self._changed(lambda column: new if column.name == new.name else column)
+
     def with_lines(self, line: Line) -> "Table":
         return self._changed(lambda column: dataclasses.replace(column, line=line))
 
@@ -113,10 +131,11 @@ class Labels(NamedTuple):
         return self.text.cells(self.first)
 
 
-def labels(name: str, *tables: Table) -> Labels:
+def labels(name: str, *tables: Table, may_be_empty: bool = False) -> Labels:
     """Over the tables' rows in turn. Look-alikes get a warning."""
     text = joined([table.text(name) for table in tables])
-    text.refuse(text.is_empty(), "is empty")
+    if not may_be_empty:
+        text.refuse(text.is_empty(), "is empty")
     found = Labels(text, *text.factorize())
     earlier: dict[str, str] = {}
     for label in text.cells(found.first[:MAX_ARMS]):
