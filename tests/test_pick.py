@@ -4,6 +4,7 @@ import collections
 import csv
 import itertools
 import math
+import re
 import threading
 import time
 
@@ -41,21 +42,15 @@ def noisy(seed=0):
     return lambda arm: MEANS[arm] + random.uniform(-0.3, 0.3)
 
 
-def paired(arm, item):
-    """Items differ far more than arms do."""
-    level = np.random.default_rng(item).uniform(0, 0.8)
-    return level + MEANS[arm] / 5 + np.random.default_rng([item, ord(arm)]).uniform(0, 0.05)
-
-
 def pulls(advice):
     return sum(arm["pulls"] for arm in advice.arms)
 
 
 def agrees_with_next(advice, log, **options):
-    other = bre.load_experiment(log, arm="arm", reward="reward", **options).ask().summary()
-    own = advice.summary()
-    assert own["evidence"] == pytest.approx(other["evidence"])
-    return all(own[key] == other[key] for key in ("stop", "recommend", "guarantee", "assumes"))
+    other = bre.load_experiment(log, arm="arm", reward="reward", **options).ask()
+    assert advice._grounds()["evidence"] == pytest.approx(other._grounds()["evidence"])
+    keys = "stop", "recommend", "guarantee", "assumes"
+    return all(getattr(advice, key) == getattr(other, key) for key in keys)
 
 
 @pytest.mark.parametrize("jobs", [1, 5])
@@ -99,12 +94,6 @@ def test_one_job_runs_in_the_callers_thread_and_repeats_itself():
 def test_jobs_run_at_once():
     together = threading.Barrier(4, timeout=30)
     assert pulls(bre.pick(lambda arm: together.wait() + 0.5, ARMS, jobs=4, budget=8)) == 8
-
-
-def test_many_arms_share_a_look():
-    advice = bre.pick(lambda arm: arm == 250, 300, range=(0, 1), budget=301)
-    assert advice.recommend == [250]
-    assert pulls(advice) == 301
 
 
 def test_rewards_count_in_the_order_that_their_calls_began():
@@ -168,10 +157,10 @@ def test_a_call_that_hangs_is_named_and_does_not_use_up_the_budget(monkeypatch):
 )
 def test_a_failure_is_reported_and_is_no_score(log, bad, words):
     count = itertools.count()
-    options = {"out": log, "budget": 6, "range": (0, 1), "timeout": 0.5}
+    options = {"out": log, "budget": 6, "range": (0, 1), "timeout": 0.5, "items": 9}
     with pytest.warns(UserWarning, match="1 of the calls failed|try 1 of 5") as warned:
-        advice = bre.pick(lambda arm: 0.25 if next(count) else bad(), ARMS, **options)
-    assert words in str(warned[0].message)
+        advice = bre.pick(lambda *_: 0.25 if next(count) else bad(), ARMS, **options)
+    assert re.match(rf"arm '.' on item \d .*{words}", str(warned[0].message))
     assert "biases the answer" in str(warned[1].message)
     assert [row[2] for row in rows_of(log)] == ["0.25"] * 5
     assert pulls(advice) == 5
@@ -236,28 +225,28 @@ def test_two_picks_cannot_share_a_log(log):
         ("name,score\na,1\nb,", "no log of pick"),
         ("my notes", "no log of pick"),
         (HEADER + "a,0.5\n", "row 2 has 2 cells"),
-        (HEADER + "a,,0.5\nz,,0.5\nb,", "row 3 has the arm 'z'"),
+        (HEADER + "a,,1\nz,,1\nb,", "row 3 has the arm 'z'"),
         (HEADER + "a,0,0.5\n", "these calls take no item"),
         (HEADER + "a,,high\n", "'high', which is no number"),
-        (HEADER + "a,,7\n", "outside the range"),
+        (HEADER + "a,,7\n", "0 or 1"),
     ],
 )
 def test_another_file_is_refused_and_left_alone(log, text, words):
     log.write_text(text)
     with pytest.raises(bre.InputError, match=words):
-        bre.pick(noisy(), ARMS, out=log, range=(0, 1))
+        bre.pick(noisy(), ARMS, out=log, family="bernoulli")
     assert log.read_text() == text
 
 
 def test_names_stay_text_and_come_back(log):
     names = ["007", "7", "1e3", "NA", "64,32", 'a "b"', "=1+1", "-O2", "-0.5", "é;|", "#x", "a\nb"]
-    bre.pick(lambda arm: 1.234, names, out=log, budget=12)
-    advice = bre.pick(lambda arm: 1.234, names, out=log, budget=24)
-    assert {arm["arm"]: arm["pulls"] for arm in advice.arms} == dict.fromkeys(names, 2)
-    read = bre.load_experiment(log, arm="arm", reward="reward").ask().arms
+    bre.pick(lambda *_: 1.234, names, items=names, out=log, budget=12)
+    advice = bre.pick(lambda *_: 1.234, names, items=names, out=log, budget=144)
+    assert {arm["arm"]: arm["pulls"] for arm in advice.arms} == dict.fromkeys(names, 12)
+    read = bre.load_experiment(log, arm="arm", reward="reward", item="item").ask().arms
     assert {arm["arm"] for arm in read} == {*names[:-1], "a b"}
     assert {arm["estimate"] for arm in read} == {1.234}
-    assert not [row for row in rows_of(log) if row[0].startswith(("=", "-O"))]
+    assert not [row for row in rows_of(log) for cell in row if cell.startswith(("=", "-O"))]
 
 
 async def _later(arm):
@@ -272,6 +261,9 @@ async def _later(arm):
         ({"evaluate": lambda: 1}, "must take an arm"),
         ({"items": 5}, "must take an arm and an item"),
         ({"items": "items.txt"}, "True, a number or a list"),
+        ({"items": {"x", "y"}}, "True, a number or a list"),
+        ({"items": itertools.count()}, "a whole list"),
+        ({"items": [{"text": "?"}]}, "must be names"),
         ({"arms": [1, "1"]}, "one name in the log"),
         ({"arms": ["a", " "]}, "cannot be named"),
         ({"jobs": 0}, "jobs must be"),

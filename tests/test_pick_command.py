@@ -113,19 +113,20 @@ def test_names_stay_single_arguments():
 
 
 def test_the_output_is_that_of_next(command):
-    line = script("echo $1.$$")
+    line = script("echo $1.$(($2 * $1 * 37 % 101))") + " {item}"
     code, out, err = command("pick", "--arms", "1, 5", "--command", line, "--out", LOG, "--json")
     assert code == 0, err
     assert f"{len(rows_of(LOG))} scored; best so far: 5" in err
     own = json.loads(out)
-    other = json.loads(command("next", LOG, "--arm", "arm", "--reward", "reward", "--json")[1])
+    columns = "--arm", "arm", "--reward", "reward", "--item", "item"
+    other = json.loads(command("next", LOG, *columns, "--json")[1])
     assert own.keys() == other.keys()
     assert own["stop"] is other["stop"] is True
     assert own["recommend"] == other["recommend"] == ["5"]
 
 
 def test_a_name_in_quotes_may_hold_a_comma(command):
-    options = "--command", script("echo 2"), "--out", LOG, "--budget", 2
+    options = "--command", script("echo 2") + " {item}", "--out", LOG, "--budget", 2
     code, out, err = command("pick", "--arms", '"64,32",128', *options)
     assert (code, "GO ON" in out, "budget of 2 calls is spent" in err) == (0, True, True)
     assert {row[0] for row in rows_of(LOG)} == {"64,32", "128"}
@@ -158,14 +159,46 @@ def test_bad_input(command, changes, words):
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_ends_the_calls_and_keeps_the_scores(number, code):
     line = script("if [ $1 = a ]; then echo >> done; echo 2; else echo $$ >> pids; sleep 99; fi")
-    with launch("--arms", "a,b", "--command", line, "--jobs", 3) as process:
+    with launch("--arms", "a,b", "--command", line + " {item}", "--jobs", 3) as process:
         assert comes_true(lambda: len(lines_of("pids")) == 3)
         process.send_signal(number)
         _, err = process.communicate(timeout=30)
     assert process.returncode == code
     assert "the same command resumes" in err
     assert all(map(has_ended, lines_of("pids")))
-    assert rows_of(LOG) == [["a", "", "2"]] * len(lines_of("done")) != []
+    assert [row[::2] for row in rows_of(LOG)] == [["a", "2"]] * len(lines_of("done")) != []
+
+
+def test_a_kill_loses_only_the_calls_under_way(command):
+    """Each run is killed after another number of calls. One call hangs in the first."""
+    items, jobs, kills = [f"item {number}" for number in range(60)], 4, [9, 40, 37]
+    Path("items.txt").write_text("\n".join(items))
+    line = script('mkdir once && echo $$ > pid && sleep 99; echo "$1,$2" >> made; echo 0.5')
+    options = ["--arms", "a,b,c", "--command", line + " {item}", "--items", "items.txt"]
+    options += ["--jobs", jobs, "--range", "0,1"]
+    for calls in kills:
+        made, kept = len(lines_of("made")), lines_of(LOG)
+        with launch(*options) as process:
+            assert comes_true(lambda enough=made + calls: len(lines_of("made")) >= enough)
+            process.kill()
+        assert comes_true(lambda: has_ended(*lines_of("pid")), 10)
+        assert lines_of(LOG)[: len(kept)] == kept
+        new = lines_of("made")[made:]
+        assert not {f"{cell},0.5" for cell in new} & set(kept)
+        assert len({f"{cell},0.5" for cell in new} - set(lines_of(LOG))) <= jobs
+    code, _, err = command("pick", "--out", LOG, *options)
+    assert code == 0, err
+    assert sorted(rows_of(LOG)) == sorted([arm, item, "0.5"] for arm in "abc" for item in items)
+
+
+def test_a_call_that_always_fails_ends_it_with_the_advice_so_far(command):
+    line = script("[ $1$2 != b2 ] && echo 0.5 | cat") + " {item} | cat"
+    code, out, err = command("pick", "--arms", "a,b", "--command", line, "--out", LOG)
+    assert (code, "GO ON" in out) == (2, True)
+    assert "'|' is only an argument" in err
+    assert err.count("warning: arm 'b' on item 2 exited with 1") == 5
+    assert "could bias the answer" in err.splitlines()[-1]
+    assert ["b", "2"] not in [row[:2] for row in rows_of(LOG)]
 
 
 def test_other_commands_do_not_import_it():

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from bre_jax.live.advice import Advice
@@ -24,13 +25,13 @@ class Limits(NamedTuple):
 class Loop:
     """The answer is never given while a call is under way, so it rests on all that were started."""
 
-    def __init__(self, tally: Tally, calls: Calls, limits: Limits) -> None:
+    def __init__(self, tally: Tally, calls: Calls, limits: Limits, owed: list[Call]) -> None:
         self._tally, self._calls, self._limits = tally, calls, limits
         self.scores, self.failures = tally.scores, 0
         self.given_up: Call | None = None
         self._spent = tally.scores
         self._under_way: dict[Call, int] = {}  # oldest first, each with the calls spent before it
-        self._planned: list[Call] = []
+        self._owed, self._planned = owed, list[Call]()
         self._leaders: list[object] = []
         self._longest, self._reported = 0.0, set[Call]()
 
@@ -55,12 +56,16 @@ class Loop:
         leaders = "; ".join(map(str, self._leaders))
         return ", ".join(parts) + f"; best so far: {leaders}" * bool(leaders)
 
-    def _plan(self, room: int) -> list[Call]:
+    def _plan(self, room: int) -> Iterator[Call]:
+        """The owed calls are made even at a stop, since they may have been lost for being slow."""
+        owed, self._owed = self._owed[:room], self._owed[room:]
+        yield from owed
+        room -= len(owed)
         if len(self._planned) < room:
             advice, wanted = self._look(max(room, len(self._tally.arms) // _ARMS_A_CALL))
             self._planned = [] if advice.stop else wanted
         calls, self._planned = self._planned[:room], self._planned[room:]
-        return calls
+        yield from calls
 
     def _look(self, batch: int) -> tuple[Advice, list[Call]]:
         advice, wanted = self._tally.ask(batch)

@@ -1,6 +1,9 @@
-"""The calls that a log holds, if it is the log of this experiment."""
+"""Goes on from a log, if it is the log of this experiment."""
 
+import itertools
 import re
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from bre_jax.errors import InputError
@@ -10,9 +13,38 @@ from bre_jax.picking.log import Row, spellings
 from bre_jax.picking.tally import Tally
 
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
+_FEW_GAPS = 64  # an earlier run may have had so many jobs
 
 
-def logged_calls(rows: list[Row], tally: Tally) -> list[Call]:
+def resume(rows: list[Row], tally: Tally, jobs: int) -> list[Call]:
+    """Tells the log's scores, and returns the calls that were lost while later ones ended."""
+    calls, most = _logged_calls(rows, tally), max(jobs, _FEW_GAPS)
+    gaps = [] if tally.items is None else list(itertools.islice(_gaps(calls, tally), most + 1))
+    if len(gaps) > most:
+        gaps = []
+        message = "the log's items are not the first of this order; was the seed or list another?"
+        warnings.warn(message, stacklevel=1)
+    tally.resume(calls, gaps)
+    return gaps
+
+
+def _gaps(calls: list[Call], tally: Tally) -> Iterator[Call]:
+    """The cells that are missing, although their arm has a later one."""
+    unseen: dict[Any, set[Any]] = {}
+    for call in calls:
+        unseen.setdefault(call.arm, set()).add(call.item)
+    for item in tally.order() if calls else ():
+        for arm, items in list(unseen.items()):
+            if item not in items:
+                yield Call(arm, item)
+            items.discard(item)
+            if not items:
+                del unseen[arm]
+        if not unseen:
+            return
+
+
+def _logged_calls(rows: list[Row], tally: Tally) -> list[Call]:
     """A row with no reward is a call that was under way, so it is made again."""
     arms = spellings("arm", tally.arms)
     items = spellings("item", tally.items) if isinstance(tally.items, list) else tally.items

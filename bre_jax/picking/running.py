@@ -17,7 +17,7 @@ from bre_jax.picking.function import Function
 from bre_jax.picking.log import open_log
 from bre_jax.picking.loop import Limits, Loop
 from bre_jax.picking.progress import progress_line
-from bre_jax.picking.resuming import logged_calls
+from bre_jax.picking.resuming import resume
 from bre_jax.picking.tally import Tally, checked_items
 
 MAX_JOBS = 1024
@@ -113,9 +113,10 @@ def run(
 ) -> Outcome:
     """`tell` takes the notes for people. However the run ends, it leaves no command running."""
     with contextlib.nullcontext() if out is None else open_log(Path(out)) as log:
+        owed = []
         if log is not None:
             with blaming(str(out)):
-                tally.resume(logged_calls(log.rows, tally))
+                owed = resume(log.rows, tally, limits.jobs)
             log.start()
             if tally.scores:
                 tell(f"resuming from {tally.scores:,} scores in {out}")
@@ -127,7 +128,7 @@ def run(
             return reward
 
         calls = Calls(score, inline)
-        loop = Loop(tally, calls, limits)
+        loop = Loop(tally, calls, limits, owed)
         try:
             with progress_line(progress) as show:
                 advice = loop.run(show)

@@ -1,15 +1,20 @@
 """Tells an `Experiment` of the calls, so that it says what `next` would say of their log."""
 
 import collections
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable, Iterable, Set, Sized
 from typing import Any
+
+import numpy as np
 
 from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.io.ranges import parse_range
 from bre_jax.live.advice import Advice
 from bre_jax.live.experiment import MAX_REWARD, Experiment
+from bre_jax.live.item_names import MAX_ITEMS, ItemNames
+from bre_jax.noise import seed_words
 from bre_jax.picking.calls import Call, Failure
 from bre_jax.problems.problem import About
 
@@ -20,13 +25,14 @@ class Tally:
     def __init__(self, arms: Any, items: Any, family: str | None, name: str, **goal: Any) -> None:
         if goal.get("range") is not None:
             goal["range"] = parse_range(goal["range"])
-        self._goal = goal if items is None else goal | {"items": items}
+        self._goal = goal | {"items": items}
         self._experiment = Experiment(arms, family or "gaussian", **self._goal)
         self._experiment.about = About(name)
         self.arms, self.items, self.scores = self._experiment.arms, items, 0
         self._family = family
         self._is_open = all(x is None for x in (family, goal.get("noise"), goal.get("range")))
         self._told: list[Call] = []  # for as long as the family is open
+        self._seeds: set[int] = set()
         self._values: set[float] = set()
         self._under_way: dict[Any, collections.deque[Call]] = {
             arm: collections.deque() for arm in self.arms
@@ -49,20 +55,30 @@ class Tally:
             return advice, [Call(arm, item) for arm, item in advice.cells]
         return advice, [Call(arm, None) for arm in advice.allocation.elements()]
 
-    def resume(self, calls: list[Call]) -> None:
-        """Takes the scores of an earlier run."""
+    def order(self) -> Iterable[Any]:
+        """The items, as they are to be scored."""
+        if self.items is True:
+            return itertools.count()
+        return ItemNames(self.items, np.asarray(seed_words(self._goal.get("seed", 0)))).names
+
+    def resume(self, calls: list[Call], lost: list[Call]) -> None:
+        """Takes the scores of an earlier run, and the calls between them that it lost."""
+        self._seeds = {call.item for call in calls + lost} if self.items is True else set()
+        self._name_seeds()
         self._tell(calls)
 
     def begin(self, call: Call) -> None:
         self._under_way[call.arm].append(call)
-        self._of_cell(self._experiment.begin, call)
+        self._experiment.begin(call.arm, item=call.item)
+        if self.items is True:
+            self._seeds.add(call.item)
 
     def end(self, call: Call) -> None:
         """Takes a call's reward, or notes that it gave none."""
         waiting = self._under_way[call.arm]
         if call.reward is None:
             waiting.remove(call)
-            self._of_cell(self._experiment.cancel, call)
+            self._experiment.cancel(call.arm, item=call.item)
         elif self.items is not None:  # the experiment keeps to the items' order itself
             waiting.remove(call)
             self._tell([call])
@@ -92,32 +108,40 @@ class Tally:
             Experiment(self.arms, family, **self._goal),
         )
         self._experiment.about = about
+        self._name_seeds()
         self._record(self._told)
         for waiting in self._under_way.values():
             for call in waiting:
-                self._of_cell(self._experiment.begin, call)
+                self._experiment.begin(call.arm, item=call.item)
 
     def _record(self, calls: Iterable[Call]) -> None:
         of_arms = collections.defaultdict(list)
         for call in calls:
             of_arms[call.arm].append(call)
         for arm, own in of_arms.items():
-            named = {} if self.items is None else {"item": [call.item for call in own]}
-            self._experiment.tell(arm, [call.reward for call in own], **named)
+            items = None if self.items is None else [call.item for call in own]
+            self._experiment.tell(arm, [call.reward for call in own], item=items)
 
-    def _of_cell(self, method: Callable[..., None], call: Call) -> None:
-        method(call.arm, **({} if self.items is None else {"item": call.item}))
+    def _name_seeds(self) -> None:
+        """An experiment takes endless items in the order that it hears of them."""
+        for seed in sorted(self._seeds):
+            self._experiment.begin(self.arms[0], 0, item=seed)
 
 
 def checked_items(items: Any) -> Any:
     """None, True, a count or a list."""
     if items is None or isinstance(items, bool):
         return items or None
-    if isinstance(items, str | bytes):
+    if isinstance(items, str | bytes | Set):  # a set's order may be another at a restart
         raise InputError(f"items must be True, a number or a list, not {items!r:.60}")
     if not isinstance(items, Iterable):
         return checks.count("items", items)
+    if not isinstance(items, Sized):
+        raise InputError("items must be a whole list; for endless seeds, give items=True")
+    checks.count("the number of items", len(items), most=MAX_ITEMS)
     names = items.tolist() if hasattr(items, "tolist") else list(items)
+    if not all(isinstance(name, Hashable) for name in names):
+        raise InputError("items must be names, such as text or numbers; evaluate can look them up")
     if any(name is None for name in names):
         raise InputError("no item can be called None")
     return names
