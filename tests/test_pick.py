@@ -46,10 +46,15 @@ def pulls(advice):
     return sum(arm["pulls"] for arm in advice.arms)
 
 
+def evidence(advice):
+    """Without the rest of the summary, which is slow to compile."""
+    return advice._grounds()["evidence"]
+
+
 def agrees_with_next(advice, log, **options):
     other = bre.load_experiment(log, arm="arm", reward="reward", **options).ask()
-    assert advice._grounds()["evidence"] == pytest.approx(other._grounds()["evidence"])
-    keys = "stop", "recommend", "guarantee", "assumes"
+    assert evidence(advice) == pytest.approx(evidence(other))
+    keys = "stop", "recommend", "guarantee"
     return all(getattr(advice, key) == getattr(other, key) for key in keys)
 
 

@@ -172,15 +172,16 @@ def test_a_signal_ends_the_calls_and_keeps_the_scores(number, code):
 def test_a_kill_loses_only_the_calls_under_way(command):
     """Each run is killed after another number of calls. One call hangs in the first."""
     items, jobs, kills = [f"item {number}" for number in range(60)], 4, [9, 40, 37]
-    Path("items.txt").write_text("\n".join(items))
+    Path("questions").write_text("\n".join(items))
     line = script('mkdir once && echo $$ > pid && sleep 99; echo "$1,$2" >> made; echo 0.5')
-    options = ["--arms", "a,b,c", "--command", line + " {item}", "--items", "items.txt"]
+    options = ["--arms", "a,b,c", "--command", line + " {item}", "--items", "questions"]
     options += ["--jobs", jobs, "--range", "0,1"]
     for calls in kills:
         made, kept = len(lines_of("made")), lines_of(LOG)
         with launch(*options) as process:
-            assert comes_true(lambda enough=made + calls: len(lines_of("made")) >= enough)
+            has_run = comes_true(lambda n=made + calls: len(lines_of("made")) >= n)
             process.kill()
+        assert has_run
         assert comes_true(lambda: has_ended(*lines_of("pid")), 10)
         assert lines_of(LOG)[: len(kept)] == kept
         new = lines_of("made")[made:]

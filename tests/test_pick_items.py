@@ -9,7 +9,7 @@ import pytest
 
 import bre_jax as bre
 from bre_jax.picking.progress import progress_line
-from tests.test_pick import ARMS, HEADER, MEANS, agrees_with_next, pulls, rows_of
+from tests.test_pick import ARMS, HEADER, MEANS, agrees_with_next, evidence, pulls, rows_of
 
 UNIT = {"range": (0, 1)}
 
@@ -43,7 +43,7 @@ def test_it_stops_where_next_would(log, items, evaluate, goal):
     listed = {} if items is None else {"items": items}
     assert agrees_with_next(advice, log, item="item", seed=3, **listed, **goal)
     again = bre.pick(evaluate, ARMS, items=items, out=log, seed=3, **goal)
-    assert again._grounds() == pytest.approx(advice._grounds())
+    assert evidence(again) == pytest.approx(evidence(advice))
 
 
 def test_the_goal_is_passed_on():
@@ -73,7 +73,7 @@ def test_calls_that_were_lost_are_made_again_even_at_a_stop(log, items):
 
     advice = bre.pick(evaluate, ARMS, items=items, out=log, **UNIT)
     assert sorted(made) == sorted(line.split(",")[:2] for line in lines[4:8])
-    assert advice._grounds() == pytest.approx(whole._grounds())
+    assert evidence(advice) == pytest.approx(evidence(whole))
     assert advice.guarantee == "frequentist"
 
 

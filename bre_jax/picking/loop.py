@@ -11,7 +11,7 @@ from bre_jax.picking.progress import Show
 from bre_jax.picking.tally import Tally
 
 _TICK = 0.25  # seconds between looks at the clock
-_ARMS_A_CALL = 100  # a look takes longer with more arms, so it plans a call for each so many
+_ARMS_A_CALL = 20  # a look takes longer with more arms, so it plans a call for each so many
 _AHEAD = 50  # calls for each job that may start while an earlier one is under way
 _SLOW_SECONDS, _SLOW_TIMES = 60.0, 10  # a call is slow past both: that long, and so many others
 
