@@ -18,7 +18,7 @@ import bre_jax as bre
 from bre_jax.picking.command import Command
 
 CALLS, START, LIMIT_MS = 2000, 500, 5.0
-ITEMS = {"none": None, "seeds": True, "10,000": 10_000}
+ITEMS = {"none": None, "seeds": True, "2,000": 2000}
 
 
 def milliseconds(arms, items, jobs, by_command):
@@ -39,7 +39,7 @@ def milliseconds(arms, items, jobs, by_command):
 
 
 def rows():
-    for arms in 5, 1000:
+    for arms in 5, 100, 1000:
         for name, items in ITEMS.items():
             found = {
                 f"{kind}, {jobs} job{'s' * (jobs > 1)}": milliseconds(arms, items, jobs, by_command)
