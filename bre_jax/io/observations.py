@@ -2,9 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,26 +15,18 @@ from bre_jax.errors import InputError
 from bre_jax.io import drift
 from bre_jax.io.arms import Arms, arms_of
 from bre_jax.io.blocks import Layout
-from bre_jax.io.empty_cells import is_blank
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
-from bre_jax.io.matched import listed_items
-from bre_jax.io.numbers import Numbers
+from bre_jax.io.matched import item_notes, listed_items
 from bre_jax.io.options import TABLE
+from bre_jax.io.outcomes import Outcomes, outcomes_of
 from bre_jax.io.reading import read_table
 from bre_jax.io.table_options import TableOptions, blaming_group, doubts_of, matches, table_groups
-from bre_jax.io.tables import Table, labels
+from bre_jax.io.tables import Labels, Table, labels
 from bre_jax.live.experiment import Experiment
 from bre_jax.problems.problem import About
-from bre_jax.problems.spreads import is_binary, is_each
+from bre_jax.problems.spreads import is_each
 
 _GOAL = ("k", "delta", "epsilon", "seed")
-
-
-class _Outcomes(NamedTuple):
-    told: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # some rows' rewards and `times`
-    is_seen: np.ndarray  # whether a row has any reward
-    pending: Numbers  # each row's pulls under way
-    is_binary: bool = False  # of a column of rewards
 
 
 def load_experiment(table: str | Path, candidates: str | Path | None = None, **options: Any) -> Any:
@@ -103,7 +95,7 @@ def _experiment(
     table: Table, more: list[Table], options: TableOptions, goal: dict[str, Any], about: About
 ) -> Experiment:
     arms = arms_of([table, *more], options.arm, options.features, options.categorical)
-    rows, outcomes = arms.of_rows[: len(table)], _outcomes(table, options)
+    rows, outcomes = arms.of_rows[: len(table)], outcomes_of(table, options)
     features, notes = None if options.truth == "measured" else arms.features, list(arms.notes)
     family = "gaussian" if options.trials is None else "bernoulli"
     is_open = options.reward is not None and options.noise is None and options.range is None
@@ -116,58 +108,62 @@ def _experiment(
             f"a choice takes two arms, but the rows kept have {len(names)}; see --candidates"
         )
     rewarding = {name: getattr(options, name) for name in ("noise", "range", "minimize")}
-    kind = "item" if options.item else "block" if options.block else None
-    matched = kind and labels(getattr(options, kind), table)
-    if matched and kind == "item":
-        goal = goal | {"items": _items(goal["items"], options, matched.names(), notes)}
-    experiment = Experiment(
-        names, family, features=features, blocks=kind == "block", **rewarding, **goal
-    )
-    experiment._doubts = tuple(doubts_of(table, options, arms))
-    if options.trials is not None and kind is None and not experiment._doubts:
-        counted = table.where(outcomes.is_seen).successes(*options.outcomes)
-        experiment._doubts += (*drift.doubts(*counted, rows[outcomes.is_seen], names),)
-    _warn_of_footnotes(table, arms, outcomes.is_seen)
-    labelled = np.array(matched.names() if matched else [], object)
-    done, pending = 0.0, sums(rows, arms.size, outcomes.pending.__getitem__)
-    for name, places, begun in zip(names, members(rows, arms.size), pending, strict=True):
-        if not len(places):
-            continue
-        rewards, times = outcomes.told(places)
-        if kind and matched:
-            own, waits = labelled[matched.of_rows[places]], outcomes.pending[places]
-            experiment.tell(name, rewards, times, **{kind: own.repeat(len(rewards) // len(own))})
-            for label, pulls in zip(own[waits > 0], waits[waits > 0], strict=True):
-                experiment.begin(name, pulls, **{kind: label})
-        else:
-            experiment.tell(name, rewards, times)
-            experiment.begin(name, begun)
-        done += times.sum()
-        del rewards, times  # before the next arm's are made
-
-    seen = f"{len(names):,} arms, {done:,.0f} pulls done, {pending.sum():,.0f} under way"
+    items, column = goal["items"], options.item or options.block
+    places = None if column is None else labels(column, table)
+    if places is not None and options.item is not None:
+        items = True if items is None else listed_items(items, options.item, places.names())
+        notes += item_notes(items, len(places.first), outcomes.pending.sum())
+    matching = {"items": items, "blocks": options.block is not None}
+    experiment = Experiment(names, family, features=features, **rewarding, **goal | matching)
+    doubts = doubts_of(table, options, arms)
+    if outcomes.successes is not None and column is None and not doubts:
+        doubts = drift.doubts(*outcomes.successes, rows, names)
+    experiment._doubts = tuple(doubts)
+    _warn_of_footnotes(table, arms, outcomes.is_seen, options.no_header)
+    done = _tell(experiment, outcomes, rows, "item" if options.item else "block", places)
+    seen = f"{len(names):,} arms, {done:,.0f} pulls done, {outcomes.pending.sum():,.0f} under way"
     experiment.about = about._replace(notes=(seen, *notes))
     return experiment
 
 
-def _items(spec: Any, options: TableOptions, seen: list[str], notes: list[str]) -> Any:
-    """As `Experiment` takes them."""
-    if spec is not None:
-        return listed_items(spec, str(options.item), seen)
-    notes.append(
-        f"the {len(seen):,} items count as a sample of endlessly many; if only those of a "
-        "finite list matter, give --items"
-    )
-    return True
+def _tell(
+    experiment: Experiment, outcomes: Outcomes, arms: np.ndarray, kind: str, places: Labels | None
+) -> float:
+    """Tells it of the rows, with their `arms` and any items or blocks. Returns the pulls done."""
+    done, labelled = 0.0, np.array(places.names() if places else [], object)
+    pending = sums(arms, len(experiment.arms), outcomes.pending.__getitem__)
+    for name, rows, begun in zip(
+        experiment.arms, members(arms, len(pending)), pending, strict=True
+    ):
+        if not len(rows):
+            continue
+        rewards, times = outcomes.told(rows)
+        if places is None:
+            experiment.tell(name, rewards, times)
+            experiment.begin(name, begun)
+        else:
+            own, waits = labelled[places.of_rows[rows]], outcomes.pending[rows]
+            experiment.tell(name, rewards, times, **{kind: own.repeat(len(rewards) // len(own))})
+            for label, pulls in zip(own[waits > 0], waits[waits > 0], strict=True):
+                experiment.begin(name, pulls, **{kind: label})
+        done += times.sum()
+        del rewards, times  # before the next arm's are made
+    return done
 
 
-def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray) -> None:
-    """A note under the table looks just like a new arm's first pull, still under way."""
-    if not is_seen.any() or is_seen[-1]:
+def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray, no_header: bool) -> None:
+    """A note under the table looks just like a new arm's first pull, still under way.
+
+    So does a title, if no header marks where the table starts.
+    """
+    if not is_seen.any():
         return
-    after = len(table) - int(is_seen[::-1].argmax())
+    before, after = int(is_seen.argmax()) * no_header, len(table) - int(is_seen[::-1].argmax())
+    rows = np.r_[:before, after : len(table)]
+    if not len(rows):
+        return
     is_only_row = sums(arms.of_rows, arms.size, lambda _: 1.0) == 1
-    rows = after + np.flatnonzero(is_only_row[arms.of_rows[after : len(table)]])
+    rows = rows[is_only_row[arms.of_rows[rows]]]
     for row, text in zip(rows.tolist(), table.alone.cells(rows), strict=True):
         if not re.fullmatch(r"([-+]?[\d., ]+)?", text):
             warnings.warn(
@@ -175,41 +171,3 @@ def _warn_of_footnotes(table: Table, arms: Arms, is_seen: np.ndarray) -> None:
                 "arm with a pull under way; if it is a note, remove it",
                 stacklevel=1,
             )
-
-
-def _outcomes(table: Table, options: TableOptions) -> _Outcomes:
-    is_done = ~is_blank(table, options.results)
-    done, pending = table.where(is_done), Numbers(np.array([1.0, 0]), is_done.view(np.uint8))
-    if options.reward is not None:
-        parsed, reason = done.parse(options.reward), "is no number; a pull under way is left empty"
-        done.text(options.reward).refuse(np.isnan(parsed.values)[parsed.codes], reason)
-        # A pull under way is told as a reward seen no times, which must still keep to the range.
-        unseen = np.clip(0.0, *options.range or (0, 0))
-        rewards = options.rewards(done, parsed).spread(is_done, unseen)
-
-        def told_rewards(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return rewards[rows], is_done[rows].astype(float)
-
-        return _Outcomes(told_rewards, is_done, pending, is_binary(parsed.values))
-    if options.trials is None:
-        worth, seen = options.worth, [done.counts(level) for level in options.levels]
-    else:
-        worth, seen = np.array([1.0, 0]), list(done.successes(*options.outcomes))
-        is_begun = ~is_done & ~table.text(options.trials).is_empty()
-        if is_begun.any():
-            begun = table.where(is_begun).counts(options.trials).spread(is_begun[~is_done], 1)
-            pending = begun.spread(~is_done, 0)
-    seen = [column.spread(is_done, 0) for column in seen]
-
-    def counts(rows: np.ndarray | slice) -> np.ndarray:
-        times = np.empty((len(is_done[rows]), len(seen)))
-        for place, column in enumerate(seen):
-            times[:, place] = column[rows]
-        if options.trials is not None:  # the failures
-            times[:, 1] -= times[:, 0]
-        return times
-
-    def told(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.tile(worth, len(rows)), counts(rows).ravel()
-
-    return _Outcomes(told, table.mark(lambda rows: counts(rows).any(axis=1)), pending)
