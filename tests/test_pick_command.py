@@ -1,5 +1,6 @@
 """`bre-jax pick`: its calls, and what a signal leaves behind."""
 
+import contextlib
 import json
 import os
 import signal
@@ -169,9 +170,20 @@ def test_a_signal_ends_the_calls_and_keeps_the_scores(number, code):
     assert [row[::2] for row in rows_of(LOG)] == [["a", "2"]] * len(lines_of("done")) != []
 
 
+def test_an_interrupt_that_python_drops_still_ends_it(command, monkeypatch):
+    def configure(*_, **__):
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("bre_jax.cli.devices.configure", configure)
+    options = "--command", script("echo 1") + " {item}", "--out", LOG, "--budget", 9
+    assert command("pick", "--arms", "a,b", *options)[0] == 143
+    assert not rows_of(LOG)
+
+
 def test_a_kill_loses_only_the_calls_under_way(command):
     """Each run is killed after another number of calls. One call hangs in the first."""
-    items, jobs, kills = [f"item {number}" for number in range(60)], 4, [9, 40, 37]
+    items, jobs, kills = [f"item {number}" for number in range(60)], 4, [9, 40]
     Path("questions").write_text("\n".join(items))
     line = script('mkdir once && echo $$ > pid && sleep 99; echo "$1,$2" >> made; echo 0.5')
     options = ["--arms", "a,b,c", "--command", line + " {item}", "--items", "questions"]

@@ -1,10 +1,13 @@
 """Run my command on each candidate until it is known which is best."""
 
 import argparse
+import contextlib
 import csv
 import json
+import signal
+from collections.abc import Callable, Iterator
 
-from bre_jax.cli.console import add_json, add_options, hearing_sigterm, tell
+from bre_jax.cli.console import Terminated, add_json, add_options, tell
 from bre_jax.errors import InputError
 from bre_jax.io.options import GOAL, SIMULATION, TABLE, TARGET, Options, given, parse_value
 
@@ -59,6 +62,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
+    with _hearing_signals() as check:
+        _pick(options, check)
+
+
+@contextlib.contextmanager
+def _hearing_signals() -> Iterator[Callable[[], None]]:
+    """Yields a function that raises an interrupt again. Python drops one that comes during a
+    callback of an import or of the garbage collector, and the calls would then go on."""
+    heard: list[type[KeyboardInterrupt]] = []
+
+    def check() -> None:
+        if heard:
+            raise heard[0]
+
+    def hear(number: int, _: object) -> None:
+        heard.append(Terminated if number == signal.SIGTERM else KeyboardInterrupt)
+        check()
+
+    with contextlib.ExitStack() as stack:
+        for number in signal.SIGINT, signal.SIGTERM:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, hear) or signal.SIG_DFL)
+        yield check
+
+
+def _pick(options: argparse.Namespace, check: Callable[[], None]) -> None:
     from bre_jax.cli import devices
     from bre_jax.picking.command import Command
     from bre_jax.picking.running import checked_limits, checked_timeout, run
@@ -71,8 +100,7 @@ def execute(options: argparse.Namespace) -> None:
     tally = Tally(arms, items, options.family, options.out, **given(vars(options), _GOAL))
     if options.budget is None and not options.epsilon and not isinstance(items, list):
         tell("with no --budget or --epsilon, arms that tie are called until you interrupt")
-    with hearing_sigterm():
-        advice, error = run(command, tally, options.out, limits, progress=True, tell=tell)
+    advice, error = run(command, tally, options.out, limits, progress=True, tell=tell, check=check)
     print(json.dumps(advice.summary(), indent=2) if options.json else advice)
     if error is not None:
         raise error

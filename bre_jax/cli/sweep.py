@@ -1,9 +1,12 @@
 """The same as run, over a grid. Run it again to resume, or to add to it."""
 
 import argparse
+import contextlib
+import signal
+from collections.abc import Iterator
 from pathlib import Path
 
-from bre_jax.cli.console import add_json, add_options, hearing_sigterm, tell
+from bre_jax.cli.console import Terminated, add_json, add_options, tell
 from bre_jax.cli.report import show
 from bre_jax.io.options import SIMULATION, Options
 
@@ -53,7 +56,7 @@ def execute(options: argparse.Namespace) -> None:
     if options.distributed or explicit != (None, None, None):
         devices.join(*explicit, detect=options.distributed)
 
-    with hearing_sigterm():  # after joining, since JAX takes the signal for itself
+    with _hearing_sigterm():  # after joining, since JAX takes the signal for itself
         job = Job(grid, Store(options.out), shard, options.lanes, options.devices)
         try:
             with hinting(tell):
@@ -66,3 +69,15 @@ def execute(options: argparse.Namespace) -> None:
         found = job.conclude()
     if jax.process_index() == 0:
         show(found, options.json)
+
+
+@contextlib.contextmanager
+def _hearing_sigterm() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from bre_jax.live.advice import Advice
@@ -35,15 +35,17 @@ class Loop:
         self._leaders: list[object] = []
         self._longest, self._reported = 0.0, set[Call]()
 
-    def run(self, show: Show) -> Advice:
+    def run(self, show: Show, check: Callable[[], None]) -> Advice:
         while True:
             for call in self._plan(self._room()):
+                check()
                 self._tally.begin(call)
                 self._under_way[call] = self._spent
                 self._start(call)
             if not self._under_way:
                 return self._look(1)[0]
             while not (ended := self._calls.ended(_TICK)):
+                check()
                 show(self.__str__)
                 self._report_slow()
             for call in ended:

@@ -110,8 +110,12 @@ def run(
     progress: bool | None,
     inline: bool = False,
     tell: Callable[[str], None] = lambda _: None,
+    check: Callable[[], None] = lambda: None,
 ) -> Outcome:
-    """`tell` takes the notes for people. However the run ends, it leaves no command running."""
+    """`tell` takes the notes for people, and `check` is called often and may raise an interrupt.
+
+    However the run ends, it leaves no command running.
+    """
     with contextlib.nullcontext() if out is None else open_log(Path(out)) as log:
         owed = []
         if log is not None:
@@ -131,7 +135,7 @@ def run(
         loop = Loop(tally, calls, limits, owed)
         try:
             with progress_line(progress) as show:
-                advice = loop.run(show)
+                advice = loop.run(show, check)
         except KeyboardInterrupt:
             tell(f"the finished scores are in {out}; the same command resumes")
             raise
