@@ -17,7 +17,7 @@ from measure import markdown
 import bre_jax as bre
 from bre_jax.picking.command import Command
 
-CALLS, START, LIMIT_MS = 2000, 500, 5.0
+CALLS, START, LIMIT_MS = 1000, 50, 5.0
 ITEMS = {"none": None, "seeds": True, "2,000": 2000}
 
 

@@ -73,6 +73,7 @@ def users_files(tmp_path, monkeypatch):
     Path("grid.toml").write_text(grid.replace("100000", "100") + "max_pulls = 1000\n")
     Path("R6A").mkdir()
     Path("R6A/day").write_bytes(R6A_LOG)
+    Path("score.sh").write_text("echo 0.$(($$ % 10))")
 
 
 @pytest.mark.usefixtures("users_files")

@@ -11,7 +11,6 @@ from bre_jax.picking.progress import Show
 from bre_jax.picking.tally import Tally
 
 _TICK = 0.25  # seconds between looks at the clock
-_ARMS_A_CALL = 20  # a look takes longer with more arms, so it plans a call for each so many
 _AHEAD = 50  # calls for each job that may start while an earlier one is under way
 _SLOW_SECONDS, _SLOW_TIMES = 60.0, 10  # a call is slow past both: that long, and so many others
 
@@ -64,10 +63,14 @@ class Loop:
         yield from owed
         room -= len(owed)
         if len(self._planned) < room:
-            advice, wanted = self._look(max(room, len(self._tally.arms) // _ARMS_A_CALL))
+            advice, wanted = self._look(max(room, self._batch()))
             self._planned = [] if advice.stop else wanted
         calls, self._planned = self._planned[:room], self._planned[room:]
         yield from calls
+
+    def _batch(self) -> int:
+        """Calls share a look where that delays a stop by little. More arms make a look slower."""
+        return max(min(self.scores // 100, 10), len(self._tally.arms) // 20)
 
     def _look(self, batch: int) -> tuple[Advice, list[Call]]:
         advice, wanted = self._tally.ask(batch)
