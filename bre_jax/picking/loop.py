@@ -1,0 +1,115 @@
+"""Starts the calls that the experiment asks for, until it may stop."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from bre_jax.live.advice import Advice
+from bre_jax.picking.calls import Call, Calls
+from bre_jax.picking.progress import Show
+from bre_jax.picking.tally import Tally
+
+_TICK = 0.25  # seconds between looks at the clock
+_AHEAD = 50  # calls for each job that may start while an earlier one is under way
+_SLOW_SECONDS, _SLOW_TIMES = 60.0, 10  # a call is slow past both: that long, and so many others
+
+
+class Limits(NamedTuple):
+    jobs: int
+    budget: int
+    retries: int
+
+
+class Loop:
+    """The answer is never given while a call is under way, so it rests on all that were started."""
+
+    def __init__(self, tally: Tally, calls: Calls, limits: Limits, owed: list[Call]) -> None:
+        self._tally, self._calls, self._limits = tally, calls, limits
+        self.scores, self.failures = tally.scores, 0
+        self.given_up: Call | None = None
+        self._spent = tally.scores
+        self._under_way: dict[Call, int] = {}  # oldest first, each with the calls spent before it
+        self._owed, self._planned = owed, list[Call]()
+        self._leaders: list[object] = []
+        self._longest, self._reported = 0.0, set[Call]()
+
+    def run(self, show: Show, check: Callable[[], None]) -> Advice:
+        while True:
+            for call in self._plan(self._room()):
+                check()
+                self._tally.begin(call)
+                self._under_way[call] = self._spent
+                self._start(call)
+            if not self._under_way:
+                return self._look(1)[0]
+            while not (ended := self._calls.ended(_TICK)):
+                check()
+                show(self.__str__)
+                self._report_slow()
+            for call in ended:
+                self._end(call)
+            show(self.__str__)
+
+    def __str__(self) -> str:
+        counts = {"scored": self.scores, "failed": self.failures, "under way": len(self._under_way)}
+        parts = [f"{count:,} {what}" for what, count in counts.items() if count or what == "scored"]
+        leaders = "; ".join(map(str, self._leaders))
+        return ", ".join(parts) + f"; best so far: {leaders}" * bool(leaders)
+
+    def _plan(self, room: int) -> Iterator[Call]:
+        """The owed calls are made even at a stop, since they may have been lost for being slow."""
+        owed, self._owed = self._owed[:room], self._owed[room:]
+        yield from owed
+        room -= len(owed)
+        if len(self._planned) < room:
+            advice, wanted = self._look(max(room, self._batch()))
+            self._planned = [] if advice.stop else wanted
+        calls, self._planned = self._planned[:room], self._planned[room:]
+        yield from calls
+
+    def _batch(self) -> int:
+        """Calls share a look where that delays a stop by little. More arms make a look slower."""
+        return max(min(self.scores // 100, 10), len(self._tally.arms) // 20)
+
+    def _look(self, batch: int) -> tuple[Advice, list[Call]]:
+        advice, wanted = self._tally.ask(batch)
+        self._leaders = advice.recommend
+        return advice, wanted
+
+    def _room(self) -> int:
+        """How many calls may start now."""
+        jobs, budget, _ = self._limits
+        # Later scores may have to wait for the oldest call, so one that hangs must not use up
+        # the budget on them.
+        ahead = self._spent - next(iter(self._under_way.values()), self._spent)
+        room = min(jobs - len(self._under_way), budget - self._spent, _AHEAD * jobs - ahead)
+        return 0 if self.given_up else max(room, 0)
+
+    def _start(self, call: Call) -> None:
+        self._spent += 1
+        self._calls.start(call)
+
+    def _end(self, call: Call) -> None:
+        if call.error is None:
+            self.scores += 1
+            self._longest = max(self._longest, call.seconds)
+        else:
+            self.failures += 1
+            tries = self._limits.retries + 1
+            warnings.warn(f"{call} {call.error}; try {call.tries} of {tries}", stacklevel=1)
+            if call.tries >= tries:
+                self.given_up = self.given_up or call
+            elif not self.given_up and self._spent < self._limits.budget:
+                self._start(call)
+                return
+        del self._under_way[call]
+        self._tally.end(call)
+
+    def _report_slow(self) -> None:
+        for call in self._under_way.keys() - self._reported:
+            seconds = time.monotonic() - call.started
+            if seconds > max(_SLOW_SECONDS, _SLOW_TIMES * self._longest):
+                self._reported.add(call)
+                message = f"{call} has run for {seconds:,.0f} seconds; if it hangs, set a timeout"
+                warnings.warn(message, stacklevel=1)
