@@ -1,7 +1,7 @@
 """Shared items and blocks: errors within a budget, cells to a proof, and errors at near ties.
 
     python benchmarks/items.py budget race --tables A.csv B.csv
-    python benchmarks/items.py ties drift
+    python benchmarks/items.py ties order drift
 
 A table has a column `question` and one for each arm, with scores from 0 to 1. docs/items.md has
 the figures. It exits with 1 if a rule that promises δ errs more often.
@@ -100,6 +100,21 @@ def ties(options):
         yield cells, ends is None or _is_under_delta(results)
 
 
+def order(options):
+    """Two models with 101 and 100 right of 200, on items in the user's own random order."""
+    random, runs, wrong = np.random.default_rng(0), 2000, 0
+    scores = random.permuted(np.arange(200) < np.c_[[101, 100]], axis=1).astype(float)
+    for _ in range(runs):
+        experiment = bre.Experiment(2, "bernoulli", items=200)
+        for items in random.permutation(200).reshape(-1, 5):
+            for arm, row in enumerate(scores):
+                experiment.tell(arm, row[items], item=items)
+            if (advice := experiment.ask()).stop:
+                break
+        wrong += advice.recommend == [1]
+    yield {"Runs": f"{runs:,}", "Wrong": wrong}, wrong < DELTA * runs
+
+
 def drift(options):
     """Arm 0 is the better by a hair. Each week, the leader gets 90% of 5,000 users."""
 
@@ -137,7 +152,7 @@ def _is_under_delta(results):
 
 
 def main():
-    tables = {table.__name__: table for table in (budget, race, ties, drift)}
+    tables = {table.__name__: table for table in (budget, race, ties, order, drift)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="+", choices=tables)
     parser.add_argument("--tables", nargs="+", type=Path, default=[], help="for budget and race")

@@ -143,3 +143,25 @@ def test_counts_past_32_bits(weeks, command):
         assert [arm["estimate"] for arm in advice["arms"]] == pytest.approx([0.01, 0.0100008])
         assert min(advice["allocation"].values()) > 0
         assert 10**11 < advice["more_pulls"] < 10**13
+
+
+def test_a_random_split_over_a_swinging_level_gets_only_a_note(weeks):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        rows = [(28, "a", 1, 3)]
+        for day, users in enumerate(random.multinomial(20_000, [0.25] * 4, 28)):
+            rates = (0.6 if day % 7 < 5 else 0.4) + np.array([0, 0, 0, 0.02])
+            rows += zip([day] * 4, "abcd", random.binomial(users, rates), users, strict=True)
+        experiment = bre.load_experiment(weeks(*rows), arm="v", successes="won", trials="users")
+        assert experiment.ask().stop
+        assert "nth row" in experiment.about.notes[-1]
+
+
+def test_rows_that_are_sorted_by_size_do_not_hide_the_paradox(weeks, command):
+    rows = [(1, "old", 16_000, 80_000), (2, "new", 4800, 80_000)]
+    rows += [(2, "old", 1000, 20_000), (1, "new", 4400, 20_000)]
+    assert "GO ON" in command("next", weeks(*rows), *COUNTS)[1]
+
+
+def test_a_block_has_every_survivor():
+    assert bre.Experiment(3, blocks=True).ask(1).allocation == {0: 1, 1: 1, 2: 1}

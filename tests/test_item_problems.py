@@ -194,3 +194,10 @@ def test_paired_ladder_makes_the_pulls_of_a_plain_version(budget, x64):
         done, answer = plain_ladder(scores[:, order], budget)
         assert results.arm_pulls[run].tolist() == done.tolist()
         assert results.answer[run].tolist() == [answer]
+
+
+@pytest.mark.guard
+@pytest.mark.parametrize("spec", ["next", "paired-ladder:budget=81"])
+def test_conformance_on_items(spec):
+    problem = bre.item_problem(benchmark([2, 0, -1, -2], 40))
+    assert bre.check_algorithm(bre.load_algorithm(spec), problem).correct.mean() > 0.9

@@ -162,11 +162,11 @@ def test_gaps_are_asked_for_first_and_change_what_is_promised():
     assert advice.cells[0] == (1, 3)
     assert {item for _, item in advice.cells[1:]} < {*range(50, 200)}
     assert advice.guarantee == "measured"
-    assert "random choice" in advice.assumes[-1]
+    assert "random choice" in advice.assumes[1]
     endless = told(scores, range=(0, 1), items=True).ask(2)
     assert [item for _, item in endless.cells] == [3, 50]
     assert endless.guarantee == "frequentist"
-    assert "missing" in endless.assumes[-1]
+    assert "missing" in endless.assumes[1]
 
 
 def test_slow_scores_cannot_bias_the_answer():
@@ -183,7 +183,6 @@ def test_slow_scores_cannot_bias_the_answer():
     for item in range(0, 80, 2):
         experiment.cancel(0, item=item)
     assert experiment.ask().stop
-    assert "missing" in experiment.ask().assumes[-1]
     experiment.tell(0, np.zeros(40), item=range(0, 80, 2))
     assert not experiment.ask().stop
 
@@ -232,6 +231,10 @@ def test_the_forecast_is_about_right():
         (lambda: bre.Experiment(2, items=3).cancel(0, item=1), "0 under way"),
         (lambda: bre.Experiment(2, items=[1, "1"]), "two items are called '1'"),
         (lambda: bre.Experiment(2, items="abc"), "a list, a number or True"),
+        (lambda: bre.Experiment(2, items={"a", "b"}), "a list, a number or True"),
+        (lambda: bre.Experiment(2, items=True).tell(0, [1, 2], item=("a", "b")), "a list of 2"),
+        (lambda: bre.Experiment(2, items=True).tell(0, [1, 2], item=iter("ab")), "a list of 2"),
+        (lambda: bre.Experiment(2, items=[0, 0.0]), "two items are called '0'"),
         (lambda: bre.Experiment(2, items=[]), "number of items"),
         (lambda: bre.Experiment(2, items=10**9), "items must be"),
         (lambda: bre.Experiment(1000, items=5000), "with 1,000 arms"),
@@ -322,3 +325,52 @@ def test_an_empty_score_is_under_way_or_a_gap(command, tmp_path):
     assert "GO ON" in out
     assert "--empty skip" in err
     assert "STOP" in command(*arguments, "--empty", "skip")[1]
+
+
+def test_scores_wait_for_earlier_items_wherever_their_empty_rows_stand(command, tmp_path):
+    """Arm a is slow on the even items, which it fails, so the log has those last."""
+    rows = [f"a,{item},1" for item in range(1, 80, 2)]
+    rows += [f"b,{item},{1 - item % 2}" for item in range(80)]
+    rows += [f"a,{item}," for item in range(0, 80, 2)]
+    (path := tmp_path / "t.csv").write_text("\n".join(["m,q,s", *rows]))
+    arguments = "next", path, "--arm", "m", "--reward", "s", "--item", "q", "--empty"
+    out = command(*arguments, "pending")[1]
+    assert "GO ON: too little is known" in out
+    assert "tie" not in out
+    assert "whether a cell is missing" in command(*arguments, "skip")[1]
+
+
+def test_a_cell_waits_for_all_its_repeats():
+    experiment = bre.Experiment(["A", "B"], range=(0, 1), items=10)
+    for item in range(10):
+        experiment.begin("A", 4, item=item)
+        experiment.tell("A", 1, item=item)
+        experiment.tell("B", [0.6] * 3, item=item)
+    advice = experiment.ask()
+    assert (advice.stop, advice.arms[0]["pending"], advice.cells) == (False, 30, [])
+    for item in range(10):
+        experiment.tell("A", 0, item=item)
+        experiment.cancel("A", 2, item=item)
+    assert experiment.ask().lead["A"] == pytest.approx([0.1, 0.1])
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_a_loose_range_loses_no_digits(minimize):
+    scores = np.array([[0.30] * 5, [0.31] * 5])
+    advice = told(scores, range=(-1e12, 1e12), items=5, minimize=minimize).ask()
+    assert advice.lead == {int(minimize): pytest.approx([0.01, 0.01])}
+    assert [arm["estimate"] for arm in advice.arms] == pytest.approx([0.3, 0.31])
+
+
+def test_a_refused_call_changes_nothing():
+    experiment = bre.Experiment(1000, items=True)
+    with pytest.raises(bre.InputError, match="number of items"):
+        experiment.tell(0, np.zeros(3000), item=range(3000))
+    experiment.tell(0, 1, item=5000)
+    assert experiment.ask().cells[0][1] == 5000
+
+
+def test_items_from_one_number_to_another(table, command):
+    arguments = "next", *table(np.array([[1.0, 0], [0, 1]]), [1, 2]), "--json", "--items"
+    assert "--items 1..3" in command(*arguments, 3)[2]
+    assert json.loads(command(*arguments, "1..3")[1])["cells"][0]["item"] == 3

@@ -12,7 +12,9 @@ _TABLE = TABLE | {
     "noise": TABLE["noise"] | {"help": "the rewards' standard deviation (each: estimated)"},
     "items": {"metavar": "N|FILE", "help": "with --item, the whole list (endlessly many)"},
 }
-_SEED = {"seed": SIMULATION["seed"] | {"help": "decides the order among equal arms (0)"}}
+_SEED = {
+    "seed": SIMULATION["seed"] | {"help": "decides the order of the items, and of equal arms (0)"}
+}
 _TO_PLAN = "how many pulls to plan, or a share of those so far, such as 10%% (1)"
 _BATCH = {"batch": GOAL["batch"] | {"default": 1, "help": _TO_PLAN}}
 

@@ -11,16 +11,17 @@ from bre_jax.arrays import members, sums
 from bre_jax.io.numbers import Numbers
 
 _FALSE_ALARM = 1e-6  # at one look, of which there may be many
-_HARMLESS = 0.25  # a bias of so many standard errors
+_HARMLESS, _CHANCE = 0.25, 5  # standard errors: a bias that is small, and what chance can cause
+_STRAY = 0.01  # of an arm's mean row: a smaller one stands for no period
 _LEAST_EXPECTED = 5  # successes and failures in a row, for the χ² test to hold
 
 
-def doubts(
+def doubts_and_notes(
     successes: Numbers, trials: Numbers, rows: np.ndarray, names: Sequence[str]
-) -> list[str]:
-    """`rows` has each row's arm."""
+) -> tuple[list[str], list[str]]:
+    """`rows` has each row's arm. A drift that seems to hit all arms alike gets only a note."""
     if len(rows) <= len(names):
-        return []
+        return [], []
     won, tried = (sums(rows, len(names), x.__getitem__) for x in (successes, trials))
     rates = won / tried.clip(1)
 
@@ -37,22 +38,34 @@ def doubts(
     chi, freedom = sums(rows, len(names), misfit), sums(rows, len(names), counts)
     level = np.log(len(names) / _FALSE_ALARM)
     disagrees = chi > freedom + 2 * np.sqrt(freedom * level) + 2 * level
-    if not disagrees.any() or _is_split_steady(successes, trials, members(rows, len(names))):
-        return []
+    if not disagrees.any():
+        return [], []
+    found = f"the rows of arm {names[int(disagrees.argmax())]!r:.60} disagree by more than chance"
+    if _is_split_steady(successes, trials, members(rows, len(names))):
+        return [], [
+            f"{found}. If each arm's nth row is of the same period, that hits all arms alike; "
+            "--block COL would not have to assume so"
+        ]
     return [
-        f"the rows of arm {names[int(disagrees.argmax())]!r:.60} disagree by more than chance, and "
-        "the arms' shares of the trials differ from row to row, so their sums may mislead. Compare "
-        "arms within a week or the like with --block COL; or if the rows differ in something "
-        "else, make it part of the arms or add them up"
-    ]
+        f"{found}, and the arms may not have had the same shares of each period, so their sums may "
+        "mislead. Compare arms within a week or the like with --block COL; or if the rows differ "
+        "in something else, make it part of the arms or add them up"
+    ], []
 
 
 def _is_split_steady(successes: Numbers, trials: Numbers, arms: list[np.ndarray]) -> bool:
-    """Whether the drift hits all arms alike, if each arm's nth row is of the same period."""
-    arms = [rows for rows in arms if len(rows)]
-    if len(set(map(len, arms))) > 1:
+    """Whether the arms' nth rows look to be of one period, and all periods split alike."""
+    arms = [rows[trials[rows] > _STRAY * trials[rows].mean()] for rows in arms if len(rows)]
+    if len({len(rows) for rows in arms if len(rows)}) > 1:
         return False
-    won, tried = (np.array([x[rows] for rows in arms], float) for x in (successes, trials))
-    levels, sizes = won.sum(axis=0) / tried.sum(axis=0).clip(1), tried.sum(axis=1).clip(1)
+    won, tried = (np.array([x[r] for r in arms if len(r)], float) for x in (successes, trials))
+    levels, sizes = won.sum(axis=0) / tried.sum(axis=0), tried.sum(axis=1)
+    # An arm far ahead in one row and far behind in another: those are not the same periods.
+    errors = (won - tried * levels) / np.sqrt(tried * levels * (1 - levels)).clip(1)
+    if ((errors.max(axis=1) > _CHANCE) & (errors.min(axis=1) < -_CHANCE)).any():
+        return False
+    # Even users who are assigned at random give one arm a little more of the good periods.
     rate = won.sum() / sizes.sum()
-    return np.ptp(tried @ levels / sizes) <= _HARMLESS * np.sqrt(rate * (1 - rate) / sizes.min())
+    swing = np.sqrt(np.average((levels - rate) ** 2, weights=tried.sum(axis=0)))
+    allowed = _HARMLESS * np.sqrt(rate * (1 - rate)) + _CHANCE * swing
+    return np.ptp(tried @ levels / sizes) <= allowed / np.sqrt(sizes.min())

@@ -21,8 +21,12 @@ def item_count(spec: Any) -> int | None:
 
 
 def read_items(spec: Any, column: str = "item") -> list[Any]:
-    """The numbers from 0 for a number; a table's `column`, in which an item may come again; or
-    the lines of any other file."""
+    """The numbers from 0 for a number; those from A to B for "A..B"; a table's `column`, in which
+    an item may come again; or the lines of any other file."""
+    if ends := re.fullmatch(r"(\d{1,18})\.\.(\d{1,18})", str(spec)):
+        first, last = map(int, ends.groups())
+        checks.count(f"the number of --items {spec}", last - first + 1, most=MAX_ITEMS)
+        return list(range(first, last + 1))
     if (count := item_count(spec)) is not None:
         return list(range(count))
     path = Path(spec)

@@ -36,7 +36,7 @@ def listed_items(spec: Any, column: str, seen: list[str]) -> list[Any]:
     return listed
 
 
-def item_notes(items: Any, seen: int, pending: float) -> list[str]:
+def item_notes(spec: Any, items: Any, seen: int, pending: float) -> list[str]:
     """How a live table's items were taken."""
     endless = (
         f"the {seen:,} items count as a sample of endlessly many; if only those of a finite list "
@@ -46,7 +46,9 @@ def item_notes(items: Any, seen: int, pending: float) -> list[str]:
         "an empty score is under way, and the arm's scores on later items wait for it; if it will "
         "never come, give --empty skip"
     )
-    return [endless] * (items is True) + [waits] * bool(pending)
+    first = "" if items is True or item_count(spec) is None else items[0]
+    numbered = f"the items are numbered from 0; if they start at 1, give --items 1..{spec}"
+    return [numbered] * (first == "0") + [endless] * (items is True) + [waits] * bool(pending)
 
 
 def problem_of_items(table: Table, options: TableOptions, arms: Arms) -> tuple[Problem, str]:

@@ -112,12 +112,13 @@ def _experiment(
     places = None if column is None else labels(column, table)
     if places is not None and options.item is not None:
         items = True if items is None else listed_items(items, options.item, places.names())
-        notes += item_notes(items, len(places.first), outcomes.pending.sum())
+        notes += item_notes(goal["items"], items, len(places.first), outcomes.pending.sum())
     matching = {"items": items, "blocks": options.block is not None}
     experiment = Experiment(names, family, features=features, **rewarding, **goal | matching)
     doubts = doubts_of(table, options, arms)
     if outcomes.successes is not None and column is None and not doubts:
-        doubts = drift.doubts(*outcomes.successes, rows, names)
+        doubts, remarks = drift.doubts_and_notes(*outcomes.successes, rows, names)
+        notes += remarks
     experiment._doubts = tuple(doubts)
     _warn_of_footnotes(table, arms, outcomes.is_seen, options.no_header)
     done = _tell(experiment, outcomes, rows, "item" if options.item else "block", places)
@@ -131,6 +132,10 @@ def _tell(
 ) -> float:
     """Tells it of the rows, with their `arms` and any items or blocks. Returns the pulls done."""
     done, labelled = 0.0, np.array(places.names() if places else [], object)
+    if kind == "item" and places and outcomes.pending.sum():  # later items' scores must wait
+        is_numbered = all(name.isdecimal() for name in labelled)
+        for name in sorted(labelled, key=lambda x: (len(x), x)) if is_numbered else labelled:
+            experiment.begin(experiment.arms[0], 0, item=name)
     pending = sums(arms, len(experiment.arms), outcomes.pending.__getitem__)
     for name, rows, begun in zip(
         experiment.arms, members(arms, len(pending)), pending, strict=True

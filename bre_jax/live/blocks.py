@@ -13,7 +13,7 @@ from bre_jax.algorithms.stopping.waiting import OTHERS, is_mostly_alike
 from bre_jax.arrays import members
 from bre_jax.fits import misfit
 from bre_jax.live.advice import Question
-from bre_jax.live.book import Book, moments, names_of
+from bre_jax.live.book import Book, moments, names_of, text_of
 from bre_jax.live.matched_advice import MatchedAdvice, Result, Tally, Terms
 from bre_jax.numerics import MEAN_TOLERANCE
 from bre_jax.problems import assumptions
@@ -34,14 +34,18 @@ class BlockBook(Book):
     matched_by = "block"
 
     def __init__(self, terms: Terms) -> None:
-        self._terms = terms
+        self._terms = terms if terms.ends is None else terms._replace(shift=terms.ends[0])
         self._blocks: dict[str, Record] = {}
         self._repeats: list[collections.Counter[float]] = [
             collections.Counter() for _ in range(terms.arms)
         ]
 
     def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: Any) -> None:
-        names, which = np.unique([*map(str, names_of("block", place, len(rewards)))], False, True)
+        names, which = np.unique(
+            [*map(text_of, names_of("block", place, len(rewards)))], False, True
+        )
+        new = sum(name not in self._blocks for name in names.tolist())
+        self._terms.check_size("block", len(self._blocks) + new, MAX_BLOCKS)
         rewards, which = self._terms.scaled(rewards), np.broadcast_to(which, len(rewards))
         for name, rows in zip(names.tolist(), members(which, len(names)), strict=True):
             block, count = self._block(name), times[rows].sum()
@@ -56,10 +60,10 @@ class BlockBook(Book):
             self._repeats[arm].update(dict(zip(values[: OTHERS + 1], counts, strict=False)))
 
     def begin(self, arm: int, pulls: int, place: Any) -> None:
-        self._block(str(*names_of("block", place))).under_way[arm] += pulls
+        self._block(text_of(*names_of("block", place))).under_way[arm] += pulls
 
     def under_way(self, arm: int, place: Any) -> int:
-        block = self._blocks.get(str(*names_of("block", place)))
+        block = self._blocks.get(text_of(*names_of("block", place)))
         return 0 if block is None else int(block.under_way[arm])
 
     def ask(self, question: Question, batch: int | str) -> MatchedAdvice:
@@ -83,9 +87,10 @@ class BlockBook(Book):
         size = int(next_size(batch, pulls)) if isinstance(batch, str) else batch
         arms = np.lexsort((terms.ties, tally.pulls + tally.pending))
         arms = arms[result.standing.alive[arms]]
+        size = max(size, len(arms))  # a block without one of them would not compare it
         shares = size // len(arms) + (np.arange(len(arms)) < size % len(arms))
         named = {question.names[a]: int(n) for a, n in zip(arms, shares, strict=True) if n}
-        rewards = assumptions.IN_RANGE if terms.is_bounded else assumptions.NEARLY_GAUSSIAN
+        rewards = terms.boundedness if terms.is_bounded else assumptions.NEARLY_GAUSSIAN
         flaw = ""
         if terms.noise is not None:
             rewards, spread = assumptions.SUB_GAUSSIAN, squares.sum(axis=0) * terms.unit**2

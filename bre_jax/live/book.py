@@ -1,7 +1,7 @@
 """Where an experiment keeps its rewards. `Experiment` has checked them, and made larger better."""
 
 import abc
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,9 +41,16 @@ def moments(rewards: np.ndarray, times: np.ndarray) -> tuple[float, float]:
 def names_of(kind: str, place: Any, rewards: int | None = None) -> Sequence[Any]:
     """The one name in `place`, or if it is a list, its name for each of so many `rewards`."""
     place = place.tolist() if hasattr(place, "tolist") else place
-    if isinstance(place, Hashable) and not isinstance(place, range):
+    # A tuple such as (fold, seed) is a name, unless it could as well be a name for each reward.
+    is_unclear = isinstance(place, tuple) and len(place) == rewards != 1
+    if isinstance(place, Hashable) and not (isinstance(place, range | Iterator) or is_unclear):
         return [place]
-    if not isinstance(place, Sequence) or len(place) != rewards:
+    if not isinstance(place, list | range) or len(place) != rewards:
         each = "" if rewards is None else f", or a list of {rewards}, one for each reward"
         raise InputError(f"{kind} must be one name{each}, not {place!r:.60}")
     return place
+
+
+def text_of(name: Any) -> str:
+    """Names of items and blocks match by this, so 3, 3.0 and "3" are one."""
+    return str(int(name) if isinstance(name, float) and name.is_integer() else name)

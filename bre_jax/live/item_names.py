@@ -4,19 +4,20 @@ import collections
 import itertools
 import math
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from bre_jax import checks
 from bre_jax.errors import InputError
+from bre_jax.live.book import text_of
 
 MAX_ITEMS = 1_000_000
 
 
 class ItemNames:
-    """An item's place is its number in that order. Names match by their text, so 3 is "3".
+    """An item's place is its number in that order.
 
     A finite list is shuffled. Endless items take their places as they are first heard of.
     """
@@ -27,17 +28,17 @@ class ItemNames:
         if items is not True:
             if isinstance(items, numbers.Real):
                 items = range(checks.count("items", items, most=MAX_ITEMS))
-            if isinstance(items, str) or not hasattr(items, "__len__"):
+            if isinstance(items, str | Set) or not hasattr(items, "__len__"):
                 raise InputError(f"items must be a list, a number or True, not {items!r:.60}")
             self.size = checks.count("the number of items", len(items), most=MAX_ITEMS)
             listed = list(items.tolist() if hasattr(items, "tolist") else items)
             order = np.random.default_rng([*seed, 1]).permutation(len(listed))
             self.names = [listed[place] for place in order]
-        self._places = {str(name): place for place, name in enumerate(self.names)}
+        self._places = {text_of(name): place for place, name in enumerate(self.names)}
         if len(self._places) < len(self.names):
-            twice = collections.Counter(map(str, self.names)).most_common(1)[0][0]
+            twice = collections.Counter(map(text_of, self.names)).most_common(1)[0][0]
             raise InputError(f"two items are called {twice!r}")
-        self._unheard: int | None = None  # no whole number from the least heard to this is free
+        self._unheard: int | None = None  # where the search for an unused whole number starts
 
     @property
     def is_endless(self) -> bool:
@@ -46,8 +47,13 @@ class ItemNames:
     def places(self, names: Sequence[Any]) -> np.ndarray:
         return np.fromiter(map(self._place, names), int, len(names))
 
+    def number_with(self, names: Sequence[Any]) -> int:
+        """How many items there would be, with these."""
+        new = {x for x in map(text_of, names) if x not in self._places} if self.is_endless else ()
+        return len(self.names) + len(new)
+
     def find(self, name: Any) -> int | None:
-        return self._places.get(str(name))
+        return self._places.get(text_of(name))
 
     def unheard(self) -> Iterator[Any]:
         """Names for more of endless items: whole numbers, unless the user's are none."""
@@ -58,10 +64,10 @@ class ItemNames:
                 self._unheard += 1
             names = itertools.count(self._unheard or 0)
             names = map(str, names) if self.names and isinstance(self.names[0], str) else names
-        return (name for name in names if str(name) not in self._places)
+        return (name for name in names if text_of(name) not in self._places)
 
     def _place(self, name: Any) -> int:
-        text = str(name)
+        text = text_of(name)
         if text not in self._places:
             if not self.is_endless:
                 raise checks.unknown("item", text, sorted(self._places))

@@ -19,15 +19,17 @@ from bre_jax.problems import assumptions
 from bre_jax.problems.assumptions import Assumption
 from bre_jax.problems.items import MAX_CELLS
 
-_FEW_GAPS = 0.1  # of the cells scored. With more, the items were not taken in our order
+_FEW_HOLES = 0.1  # of the cells scored. With more, the items were not taken in our order
 
 _SAMPLE = Assumption("the items are independent draws from those that you care about")
-_GAPS = Assumption("whether a cell is missing has nothing to do with its score")
+_MISSING = Assumption("whether a cell is missing has nothing to do with its score")
 _OWN_ORDER = Assumption(
     "the cells so far, which are not just those advised, are as good as a random choice",
     is_approximation=True,
 )
-_REPEATS = Assumption("an item's repeats were all made before you looked at any of them")
+_BEGUN = Assumption("the items were begun in the order in which they are first named, or numbered")
+_REPEATS = Assumption("no item got more repeats after a look that counted it")
+_FIXED = Assumption("no arm was chosen or tuned on these items")
 
 
 class ItemBook(Book):
@@ -46,13 +48,14 @@ class ItemBook(Book):
         if not self._items.is_endless:
             terms.check_size("item", int(self._items.size), self._most)
         self._pairs = self._no_pairs((terms.arms, terms.arms))
-        self._scores, self._times = np.zeros((2, terms.arms, 0))
-        self._pending, self._counted = np.zeros((2, terms.arms, 0), bool)
+        self._scores, self._times, self._pending = np.zeros((3, terms.arms, 0))
+        self._counted = np.zeros((terms.arms, 0), bool)  # whether the pairs' sums have the cell
         self._changed: set[int] = set()  # arms, since the last look
         self._altered: set[int] = set()  # those of them with a new score in a counted cell
         pulls, pending, means = np.zeros((3, terms.arms))
         self._tally = Tally(pulls, pending, means, np.full(terms.arms, not terms.is_bounded))
-        self._ends = np.zeros(terms.arms, int)  # the place after each arm's last score
+        self._ends = np.zeros(terms.arms, int)  # the place after each arm's last cell
+        self._holes = np.zeros(terms.arms, int)  # its cells before that which were passed over
         self._has_repeats = False
 
     def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: Any) -> None:
@@ -66,7 +69,8 @@ class ItemBook(Book):
         start = np.where(before > 0, self._scores[arm, cells], scaled[first])
         steps = np.bincount(which, times * (scaled - start[which]))
         self._scores[arm, cells] = start + steps / (before + new)
-        self._times[arm, cells], self._pending[arm, cells] = before + new, False
+        self._times[arm, cells] = before + new
+        self._pending[arm, cells] = (self._pending[arm, cells] - new).clip(0)
         self._has_repeats |= bool((before + new > 1).any())
         self._changed.add(arm)
         if self._counted[arm, cells].any():
@@ -75,7 +79,7 @@ class ItemBook(Book):
     def begin(self, arm: int, pulls: int, place: Any) -> None:
         places = self._places(names_of("item", place))
         if pulls:
-            self._pending[arm, places] = pulls > 0
+            self._pending[arm, places] += pulls
             self._changed.add(arm)
 
     def under_way(self, arm: int, place: Any) -> int:
@@ -97,9 +101,9 @@ class ItemBook(Book):
 
     def _places(self, names: Any) -> np.ndarray:
         """It makes room for them."""
+        self._terms.check_size("item", self._items.number_with(names), self._most)
         places, room = self._items.places(names), self._scores.shape[1]
         if (needed := places.max() + 1) > room:
-            self._terms.check_size("item", needed, self._most)
             more = (0, 0), (0, int(min(max(needed, 2 * room), self._items.size)) - room)
             arrays = self._scores, self._times, self._pending, self._counted
             self._scores, self._times, self._pending, self._counted = (
@@ -114,7 +118,7 @@ class ItemBook(Book):
         """Brings an arm's pairs and tally up to date."""
         is_scored, counted = self._times[arm] > 0, self._counted[arm]
         # A score waits for the arm's earlier items that are under way. Slow ones may be hard ones.
-        awaited = np.flatnonzero(self._pending[arm] & ~is_scored)
+        awaited = np.flatnonzero(self._pending[arm])
         counts = is_scored & (np.arange(len(counted)) < awaited.min(initial=len(counted)))
         new, everyone = np.flatnonzero(counts != counted), np.arange(self._terms.arms)
         ours, theirs = of_pairs(self._pairs, arm, everyone), of_pairs(self._pairs, everyone, arm)
@@ -133,9 +137,11 @@ class ItemBook(Book):
             whole[arm], whole[:, arm] = row, column
 
         own, tally = self._scores[arm, counts], self._tally
-        tally.pulls[arm], tally.pending[arm] = is_scored.sum(), len(awaited)
+        tally.pulls[arm], tally.pending[arm] = is_scored.sum(), self._pending[arm].sum()
         tally.means[arm] = own.mean() if len(own) else 0
-        self._ends[arm] = np.flatnonzero(is_scored | self._pending[arm]).max(initial=-1) + 1
+        taken = np.flatnonzero(is_scored | (self._pending[arm] > 0))
+        self._ends[arm] = taken.max(initial=-1) + 1
+        self._holes[arm] = self._ends[arm] - len(taken)
         tally.waiting[arm] = not self._terms.is_bounded and self._is_too_alike(own)
 
     def _is_too_alike(self, scores: np.ndarray) -> bool:
@@ -144,19 +150,14 @@ class ItemBook(Book):
             return len(scores) < 2
         return is_mostly_alike(len(scores), np.unique(scores, return_counts=True)[1].max(), delta)
 
-    @property
-    def _gaps(self) -> float:
-        """The cells that were passed over: neither scored nor under way, unlike a later one."""
-        return (self._ends - self._tally.pulls - self._tally.pending).sum()
-
     def _next_cells(self, alive: np.ndarray, size: int) -> list[tuple[int, Any]]:
         """All survivors take an item before any takes the next."""
         names, end = self._items.names, self._ends.max()
-        is_free = (self._times[:, :end] == 0) & ~self._pending[:, :end]
+        is_free = (self._times[:, :end] == 0) & (self._pending[:, :end] == 0)
         wanted, order = is_free & alive[:, None], np.arange(end)
-        if self._gaps > _FEW_GAPS * self._tally.pulls.sum() + len(alive):
+        if self._holes.sum() > _FEW_HOLES * self._tally.pulls.sum() + len(alive):
             order = np.argsort(is_free.all(axis=0), kind="stable")  # what some arm has comes first
-        elif self._gaps and not self._items.is_endless:  # the proof needs them filled
+        elif self._holes.any() and not self._items.is_endless:  # the proof needs them filled
             wanted |= is_free & (order < self._ends[:, None])
         arms = np.argsort(self._terms.ties)
         order = order[wanted.any(axis=0)[order]][:size]
@@ -170,10 +171,11 @@ class ItemBook(Book):
         return [*cells, *itertools.islice(more, size - len(cells))]
 
     def _assumptions(self) -> list[Assumption]:
-        is_bounded, is_endless = self._terms.is_bounded, self._items.is_endless
-        return [
-            _SAMPLE if is_endless else assumptions.WHOLE_LIST,
-            assumptions.IN_RANGE if is_bounded else assumptions.NEARLY_GAUSSIAN_DIFFERENCES,
-            *[_GAPS if is_endless else _OWN_ORDER] * bool(self._gaps),
-            *[_REPEATS] * self._has_repeats,
-        ]
+        terms, listed = (
+            self._terms,
+            [assumptions.WHOLE_LIST, *[_OWN_ORDER] * bool(self._holes.any())],
+        )
+        if self._items.is_endless:  # an item that failed for every arm leaves no trace
+            listed = [_SAMPLE, _MISSING, *[_BEGUN] * bool(self._tally.pending.any())]
+        rewards = terms.boundedness if terms.is_bounded else assumptions.NEARLY_GAUSSIAN_DIFFERENCES
+        return [*listed, _FIXED, rewards, *[_REPEATS] * self._has_repeats]

@@ -14,7 +14,7 @@ from bre_jax.algorithms.matched.standing import Goal, Standing, standing
 from bre_jax.live.advice import Advice
 from bre_jax.noise import seed_words
 from bre_jax.problems.alternatives import FAR
-from bre_jax.problems.assumptions import Assumption, Label, label
+from bre_jax.problems.assumptions import IN_RANGE, Assumption, Label, family, label
 from bre_jax.problems.model import Model
 
 MAX_WORK = 2 * 10**9  # pairs of arms times items or blocks, which takes about a minute
@@ -24,38 +24,46 @@ _GROWTH = 1.05 ** np.arange(1, 330)  # of a pair's items, in a forecast
 
 
 class Terms(NamedTuple):
-    """The terms of a race. Its rewards are the maximised ones, less `low` and over `unit`."""
+    """The terms of a race. Its rewards are the maximised ones, less `shift` and over `unit`."""
 
     goal: Goal
-    is_bounded: bool
+    ends: np.ndarray | None  # the range of the maximised rewards
+    is_binary: bool
     noise: np.ndarray | None  # (N,) if it is given
-    low: float
     unit: float
     signed: Callable[[Any], Any]  # from the rewards that are maximised to the user's, and back
     ties: np.ndarray
     seed: np.ndarray
+    shift: float = 0.0
 
     @staticmethod
     def of(model: Model, goal: Goal, signed: Callable[[Any], Any], seed: int) -> "Terms":
         checks.count("with items or blocks, the number of arms", model.arms, most=MAX_ARMS)
-        ends = (0, 1) if model.family == "bernoulli" else model.range
-        low, unit, noise = 0.0, 1.0, None
+        is_binary, unit, noise = model.family == "bernoulli", 1.0, None
+        ends: Any = np.array([0.0, 1]) if is_binary else model.range
         if ends is not None:
-            low, unit = float(ends[0]), float(ends[1] - ends[0])
+            unit = float(ends[1] - ends[0])
         elif model.noise_is_given:
             unit = float(np.max(model.noise))
             noise = np.broadcast_to(np.asarray(model.noise, float), model.arms) / unit
         goal, words = goal._replace(epsilon=goal.epsilon / unit), np.asarray(seed_words(seed))
         ties = np.random.default_rng([*words, 0]).permutation(model.arms)
-        return Terms(goal, ends is not None, noise, low, unit, signed, ties, words)
+        return Terms(goal, ends, is_binary, noise, unit, signed, ties, words)
 
     @property
     def arms(self) -> int:
         return len(self.ties)
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.ends is not None
+
+    @property
+    def boundedness(self) -> Assumption:
+        return family("bernoulli") if self.is_binary else IN_RANGE
+
     def scaled(self, rewards: np.ndarray) -> np.ndarray:
-        scaled = (rewards - self.low) / self.unit
-        return scaled.clip(0, 1) if self.is_bounded else scaled  # only round-off can be outside
+        return (rewards - self.shift) / self.unit
 
     def check_size(self, kind: str, number: int, most: int) -> None:
         most = min(most, MAX_WORK // self.arms**2)
@@ -110,7 +118,8 @@ class MatchedAdvice(Advice):
         count, total = ahead.count[0], ahead.total[0]
         matched = tally.means[found.leaders[0]] - total / np.where(count > 0, count, 1)
         means = np.where(count > 0, matched, tally.means)
-        means = terms.low + terms.unit * (means.clip(0, 1) if terms.is_bounded else means)
+        means = terms.shift + terms.unit * means
+        means = means if terms.ends is None else means.clip(*terms.ends)
         columns = self._question.names, tally.pulls, tally.pending, terms.signed(means)
         return [
             {
@@ -138,12 +147,19 @@ class MatchedAdvice(Advice):
         return label("frequentist", listed, lambda x: x != self._excess_noise[1])
 
     @property
+    def _too_little(self) -> np.ndarray:
+        """The survivors (N,) that are waited for, or that share next to nothing with a leader."""
+        matched_by, _, tally, found, ahead, _ = self._result
+        is_apart = (ahead.count <= (matched_by == "item")).any(axis=0)
+        return found.alive & (tally.waiting | is_apart)
+
+    @property
     def _flaw(self) -> str:
         return self._excess_noise[0]
 
     def _grounds(self) -> dict[str, Any]:
-        matched_by, _, tally, found, *_ = self._result
-        waiting = np.flatnonzero(tally.waiting & found.alive & (not found.stop))
+        matched_by, _, _, found, *_ = self._result
+        waiting = np.flatnonzero(self._too_little & (not found.stop))
         return {
             "evidence": float(found.evidence.min()),
             "threshold": float(found.threshold),
@@ -159,7 +175,7 @@ class MatchedAdvice(Advice):
         _, terms, tally, found, ahead, _ = self._result
         rivals = np.flatnonzero(found.evidence <= found.threshold)
         pairs = of_pairs(ahead, np.arange(terms.goal.k)[:, None], rivals[None])
-        if not len(rivals) or pairs.count.min() < 2 or tally.waiting[found.alive].any():
+        if not len(rivals) or self._too_little.any():
             return math.inf if len(rivals) else 0
         margin, has_items = terms.goal.margin(terms.arms), isinstance(pairs, ItemPairs)
         most = pairs.count + pairs.left if has_items else np.inf

@@ -29,6 +29,7 @@ def format_advice(summary: dict[str, Any]) -> str:
     goal = [f"{name} {summary[name]:g}" for name in ("delta", "epsilon")]
     lines = [title(summary, goal), _verdict(summary)]
     is_seen = all(arm["pulls"] > 1 for arm in summary["arms"])
+    is_seen &= not (summary["matched_by"] and summary["waiting_for"])
     if more := summary["more_pulls"]:
         pending = ", counting those under way" * any(arm["pending"] for arm in summary["arms"])
         pulls = f"{more:,} more pull{'s' * (more > 1)}"
@@ -59,6 +60,8 @@ def _verdict(summary: dict[str, Any]) -> str:
         why = " Rewards that are mostly one value may hide rare large ones; see --range."
         if summary["matched_by"] == "block":
             why += " With one reward of each arm in a block, use --item."
+        if summary["matched_by"] and not _ESTIMATED & {*summary["assumes"]}:
+            why = f" Too few finished {summary['matched_by']}s are shared with the leader."
         why *= any(pulls[name] > 1 for name in waiting)
         return f"GO ON: too little is known of {plain('; '.join(waiting[:5]))}{more}.{why}"
     evidence, threshold = summary["evidence"], summary["threshold"]
@@ -96,7 +99,9 @@ def _table(summary: dict[str, Any]) -> list[str]:
         lines.append(f"The other {rest:,} arms get no pulls; --json lists them.")
     if not is_pooled:
         shared = f"{summary['matched_by']}s"
-        lines.append(f"An estimate is the leader's mean less its lead on the {shared} of both.")
+        lines.append(
+            f"An estimate is the leader's mean less its lead on the {shared} that both have."
+        )
     elif any(leads.values()):
         lines.append('"behind by" allows for repeated looks, which the 95% intervals do not.')
     return lines

@@ -46,7 +46,7 @@ def check_algorithm(
 
     options: dict[str, Any] = {"dtype": "float64", "progress": False}
     results = simulate(problem, informed, runs, max_pulls=max_pulls, **options)
-    _check_results(informed, results)
+    _check_results(informed, results, bool(problem.model.shared_items))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*has a tie")
         tied = simulate(_tied(problem), informed, runs, max_pulls=_TIED_PULLS, **options)
@@ -108,7 +108,7 @@ def _close(one: Any, other: Any) -> bool:
     return np.allclose(one, other, rtol=1e-6, atol=0, equal_nan=True)
 
 
-def _check_results(algorithm: Algorithm, results: Results) -> None:
+def _check_results(algorithm: Algorithm, results: Results, has_items: bool) -> None:
     from scipy import stats
 
     runs, errors = len(results.run), int((~results.correct).sum())
@@ -117,7 +117,11 @@ def _check_results(algorithm: Algorithm, results: Results) -> None:
     _require(not failed, f"{failed} of {runs} runs fail, by {causes}")
     _require(cut_off <= runs / 100, f"{cut_off} of {runs} runs do not stop")
     if (budget := getattr(algorithm, "budget", None)) is not None:
-        _require((results.pulls == budget).all(), f"runs do not make exactly {budget} pulls")
+        is_kept = results.pulls <= budget if has_items else results.pulls == budget
+        _require(
+            is_kept.all(),
+            f"runs do not make {'at most' if has_items else 'exactly'} {budget} pulls",
+        )
     if results.guarantee == "frequentist":
         chance = stats.binom.sf(errors - 1, runs, results.delta)
         _require(chance > _SIGNIFICANCE, f"{errors} of {runs} runs are wrong, well over delta")

@@ -79,6 +79,8 @@ class ItemPairs(NamedTuple):
         is_real = abs(apart) > tolerance(MEAN_TOLERANCE, apart.dtype) * abs(ours)
         differences, new = xp.where(is_shared & is_real, apart, 0), is_shared.astype(apart.dtype)
         count, left, total = (x[None] if x.ndim else x for x in self[:3])
+        # With the lead m over all items, the next difference has the mean m + (count·m - total)
+        # / left. Its part without m goes into the lift, and its factor on m into the weight.
         earlier = _sums_before(new)
         shares = new / (left - earlier).clip(1)
         missed = (total + _sums_before(differences)) * shares

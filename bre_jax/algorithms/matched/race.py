@@ -19,6 +19,7 @@ from bre_jax.algorithms.stopping.waiting import is_mostly_alike
 from bre_jax.numerics import tie_order
 from bre_jax.parts import static
 from bre_jax.problems import assumptions
+from bre_jax.problems.alternatives import FAR
 from bre_jax.problems.assumptions import Assumption
 from bre_jax.problems.problem import Task
 
@@ -119,7 +120,7 @@ class Race(Algorithm):
 
     def standing(self, task: Task, state: RaceState, key: Array) -> tuple[Array, Array]:
         found = self._standing(task, state)
-        return found.leaders, found.evidence.min()
+        return found.leaders, jnp.where(found.evidence < FAR, found.evidence, jnp.inf).min()
 
     def _standing(self, task: Task, state: RaceState) -> Standing:
         delta, epsilon = goal_of(self, task)

@@ -63,7 +63,8 @@ def standing(pairs: Pairs, goal: Goal, ties: Any, running: Any, waiting: Any) ->
     challengers = _highest(xp.where(running[:, None], pairs.promise(), -FAR), k)
     against = weighed(challengers, 0, allows_ties=False)
     alive = running & (against <= threshold)
-    alive = xp.where(alive.sum() < k, running, alive)  # which only a freak of chance can cause
+    # Fewer than K can survive only if some comparison has erred. Then none is dropped.
+    alive = xp.where(alive.sum() < k, running, alive)
 
     shared = xp.where(alive[None], pairs.count, 0).sum(axis=1)
     scores = xp.where(alive[None], pairs.total, 0).sum(axis=1) / xp.where(shared > 0, shared, 1)
