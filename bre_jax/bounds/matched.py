@@ -62,7 +62,7 @@ def with_known_noise(gain: Any, variance: Any) -> Any:
 
 
 def with_estimated_noise(gain: Any, weight: Any, residual: Any, freedom: Any) -> Any:
-    """Student's form (Lai 1976), which is exact only for Gaussian differences.
+    """Student's form (Wang and Ramdas 2023), which is exact only for Gaussian differences.
 
     The gain sums `weight` differences, and `residual` / `freedom` estimates its variance.
     """

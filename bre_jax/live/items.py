@@ -100,7 +100,7 @@ class ItemBook(Book):
         return MatchedAdvice(allocation, named, question, result, self._assumptions())
 
     def _places(self, names: Any) -> np.ndarray:
-        """It makes room for them."""
+        """The columns of these items, for which it makes room."""
         self._terms.check_size("item", self._items.number_with(names), self._most)
         places, room = self._items.places(names), self._scores.shape[1]
         if (needed := places.max() + 1) > room:
@@ -131,9 +131,8 @@ class ItemBook(Book):
             scores, is_shared = self._scores[:, places].T, self._counted[:, places].T
             ours = ours.plus(scores[:, [arm]], scores, is_shared)
             theirs = theirs.plus(scores, scores[:, [arm]], is_shared)
-        for whole, row, column in zip(
-            *map(jax.tree.leaves, (self._pairs, ours, theirs)), strict=True
-        ):
+        arrays = map(jax.tree.leaves, (self._pairs, ours, theirs))
+        for whole, row, column in zip(*arrays, strict=True):
             whole[arm], whole[:, arm] = row, column
 
         own, tally = self._scores[arm, counts], self._tally
@@ -171,10 +170,8 @@ class ItemBook(Book):
         return [*cells, *itertools.islice(more, size - len(cells))]
 
     def _assumptions(self) -> list[Assumption]:
-        terms, listed = (
-            self._terms,
-            [assumptions.WHOLE_LIST, *[_OWN_ORDER] * bool(self._holes.any())],
-        )
+        terms = self._terms
+        listed = [assumptions.WHOLE_LIST, *[_OWN_ORDER] * bool(self._holes.any())]
         if self._items.is_endless:  # an item that failed for every arm leaves no trace
             listed = [_SAMPLE, _MISSING, *[_BEGUN] * bool(self._tally.pending.any())]
         rewards = terms.boundedness if terms.is_bounded else assumptions.NEARLY_GAUSSIAN_DIFFERENCES
