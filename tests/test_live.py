@@ -370,7 +370,7 @@ def test_a_logistic_fit_agrees_with_scipy():
         (lambda: told([], []).tell("A", 1), "unknown arm 'A'"),
         (lambda: told([], []).tell("a", np.nan), "finite"),
         (lambda: told([], []).tell("a", [1, 2], [1]), "2 rewards, but 1 times"),
-        (lambda: told([], []).tell("a", 1, 2**31), "pulls in all"),
+        (lambda: told([], []).tell("a", 1, 10**12 + 1), "pulls in all"),
         (lambda: told([], []).ask(0), "batch"),
         (lambda: bre.Experiment(2, "bernoulli").tell(0, 0.5), "0 or 1"),
     ],
