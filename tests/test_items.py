@@ -265,7 +265,7 @@ def table(tmp_path):
 def test_next_follows_its_own_advice_to_a_proven_stop(table, command, tmp_path):
     scores, names = benchmark([1.5, 0, -1], 150), [f"q {number}" for number in range(150)]
     (listed := tmp_path / "questions.txt").write_text(
-        "\ufeff" + "\r\n".join(names) + "\n\n", "utf-8"
+        "\ufeff" + "\r\n".join(names).replace(" ", "  ") + "\n\n", "utf-8"
     )
     (arms := tmp_path / "arms.csv").write_text("model\nm0\nm1\nm2\n")
     seen = np.full_like(scores, np.nan)

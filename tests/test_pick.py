@@ -280,3 +280,14 @@ async def _later(arm):
 def test_bad_input(log, changes, words):
     with pytest.raises(bre.InputError, match=words):
         bre.pick(**{"evaluate": noisy(), "arms": ARMS, "out": log} | changes)
+
+
+def test_a_seed_with_a_default_is_warned_of_and_arms_must_be_names():
+    def evaluate(arm, seed=0):
+        return arm + seed
+
+    with pytest.warns(UserWarning, match="items=True"):
+        bre.pick(evaluate, 2, budget=0)
+    assert bre.pick(evaluate, 2, budget=0, items=False).cells == []
+    with pytest.raises(bre.InputError, match="arms must be names"):
+        bre.pick(float, [{"x": 1}, {"x": 2}], items=False)

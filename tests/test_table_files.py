@@ -90,6 +90,8 @@ def test_a_merged_name_belongs_to_all_its_rows():
 def test_a_cell_with_no_result_is_no_pull_under_way(cell, shown):
     with pytest.raises(bre.InputError, match=f"row 6, column 'y': .*{shown}"):
         bre.load_experiment(workbook(data=[*ROWS, ["a", cell]]), **BY_ARM)
+    with pytest.raises(bre.InputError, match=shown):  # with nothing else in its row
+        bre.load_experiment(workbook(data=[["a", "b"], [1, 2], [1, 3], [cell]]), wide=True)
 
 
 def test_workbooks_past_a_limit_or_damaged_are_refused(monkeypatch):

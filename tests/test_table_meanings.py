@@ -183,3 +183,53 @@ def test_a_grid_tells_apart_cells_that_differ_in_these_options():
     cells = [make_cell(inputs) for inputs in load_inputs(grid.points(), grid.folder)]
     assert len({cell.id for cell in cells}) == 4
     assert [cell.labels["categorical"] for cell in cells] == ["", "", "x", "x,z"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (
+            "w,v,o,u\n1,A,1,10\n1,B,1,10\n2,B,2,20\n3,A,9,30\n3,B,9,30",
+            "--arm v --successes o --trials u --cumulative --block w",
+            "a row in every block",
+        ),
+        (
+            "w,v,o,u\n1,B,1,10\n2,B,2,20\n2,A,2,20",
+            "--arm v --successes o --trials u --cumulative --block w",
+            "a row in every block",
+        ),
+        ("w,v,o,u\n1,B,1,10", "--arm v --successes o --trials u --cumulative --item w", "--item"),
+        ("A,B\n50,20\n,22\n,\n3,", "--wide --empty zero", "row 4 is wholly empty"),
+        ("A 5,90\nB 6,11\nA 5,92", "--no-header --arm 1 --reward 2", "semicolons or tabs"),
+        ("A,B,q\n5,4,41\n1,4,30\n5,3,74\n1,4,1\n2,3,9\n2,4,8", "--wide", "'q' has distinct whole"),
+        ("A,B\n1.5,2\n1,2.5\n2,1\n4.5,5.5", "--wide", "row 5 is the sum"),
+        ("q,A,B\n101,1,0\n102,0,1", "--wide --item q --items 101,102", "a number or a list"),
+    ],
+)
+def test_what_could_be_misread_is_named(tmp_path, command, text, options, message):
+    (path := tmp_path / "t.txt").write_text(text)
+    _, out, err = command("next", path, *options.split())
+    assert message in err
+    assert "STOP" not in out
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "estimates"),
+    [
+        ("A B\n5,0 6,1\n5,2 6,3", {"wide": True}, [5.1, 6.2]),
+        (
+            "Votes,2024,x,y\nv,1,2,3\nA,1,0,3\nB,3,1,0",
+            {"arm": "v", "levels": "1=1,2=2,3=3"},
+            [2.5, 1.25],
+        ),
+        (
+            "w,v,o,u\n1,A,0,0\n1,B,9,10\n2,A,1,10\n2,B,11,20",
+            {"arm": "v", "successes": "o", "trials": "u", "cumulative": True, "block": "w"},
+            [0.45, 0.55],
+        ),
+    ],
+)
+def test_what_looks_like_those_is_read(tmp_path, text, options, estimates):
+    (path := tmp_path / "t.txt").write_text(text)
+    arms = bre.load_experiment(path, **options).ask().arms
+    assert [arm["estimate"] for arm in arms] == pytest.approx(estimates)

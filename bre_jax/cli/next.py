@@ -10,7 +10,7 @@ _GOAL = {name: GOAL[name] for name in ("delta", "epsilon")} | TARGET
 _TABLE = TABLE | {
     "truth": TABLE["truth"] | {"help": "measured: features only tell the arms apart (fit)"},
     "noise": TABLE["noise"] | {"help": "the rewards' standard deviation (each: estimated)"},
-    "items": {"metavar": "N|FILE", "help": "with --item, the whole list (endlessly many)"},
+    "items": {"metavar": "N|A..B|FILE", "help": "with --item, the whole list (endlessly many)"},
 }
 _SEED = {
     "seed": SIMULATION["seed"] | {"help": "decides the order of the items, and of equal arms (0)"}

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--items",
-        metavar="N|FILE",
+        metavar="N|A..B|FILE",
         help="all the items that {item} stands for (the seeds 0, 1, 2, ...)",
     )
     add_json(parser)

@@ -61,6 +61,7 @@ class Layout(NamedTuple):
     wide: bool = False  # every column is wanted
     no_header: bool = False
     sheet: str | None = None
+    empty_rows_matter: bool = False  # since all their cells could be rewards of 0
 
 
 class Source(NamedTuple):

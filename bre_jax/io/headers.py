@@ -1,6 +1,7 @@
 """Which of a file's first rows is its header, and what stands between a text file's cells."""
 
 import csv
+import re
 import statistics
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from bre_jax.io.numbers import PLAIN
 WITHIN = 50  # rows from the top
 
 _SEPARATORS = ",;\t|"
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _RAREST_FIRST = "\t;|, "  # within a cell
 
 Rows = Sequence[Sequence[str]]
@@ -48,6 +50,13 @@ def text_layout(lines: Sequence[str], wanted: Sequence[str], layout: Layout) -> 
             return tops[_unless_data(split[mark], row, wanted)], mark
     splitting = (x for x, rows in split.items() if 2 * sum(len(r) > 1 for r in rows) > len(rows))
     mark = next(splitting, ",")
+    if mark == "," and _may_have_decimal_commas([lines[top] for top in tops]):
+        if layout.no_header or "," in lines[tops[0]]:
+            raise InputError(
+                f"{lines[tops[-1]].strip()!r:.60} could be split at its commas, or at its spaces "
+                "with decimal commas; put semicolons or tabs between the cells"
+            )
+        mark = " "
     return tops[0 if layout.no_header else header_row(split[mark], ())], mark
 
 
@@ -56,11 +65,20 @@ def usual_width(lines: Sequence[str], separator: str) -> int:
     return _usual(list(map(_reach if separator == " " else len, rows)))
 
 
+def _may_have_decimal_commas(lines: Sequence[str]) -> bool:
+    """Whether spaces split every line alike, into cells whose only commas are within numbers."""
+    rows = [line.split() for line in lines]
+    with_commas = [cell for row in rows for cell in row if "," in cell]
+    is_even = len(rows[0]) > 1 and len(set(map(len, rows))) == 1
+    return is_even and bool(with_commas) and all(map(_DECIMAL_COMMA.fullmatch, with_commas))
+
+
 def _unless_data(rows: Rows, top: int, wanted: Sequence[str]) -> int:
     """Columns asked for by number are easily found in a row of numbers that is no header."""
     is_like_above = top and _reach(rows[top - 1]) == _reach(rows[top])
     is_by_number = all(name.strip().isdecimal() for name in wanted)
-    if is_like_above and is_by_number and any(PLAIN.fullmatch(x.strip()) for x in rows[top - 1]):
+    above, own = (sum(bool(PLAIN.fullmatch(x.strip())) for x in rows[i]) for i in (top - 1, top))
+    if is_like_above and is_by_number and above >= own:
         raise InputError(
             f"only a row among the data has the columns {', '.join(wanted)}; "
             "if the table has no header, give --no-header"

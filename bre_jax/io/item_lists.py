@@ -15,9 +15,14 @@ from bre_jax.live.item_names import MAX_ITEMS
 
 def item_count(spec: Any) -> int | None:
     """The number that `spec` spells, if it is one."""
-    if isinstance(spec, Path) or not re.fullmatch(r"\s*[-+]?\d[\d,_]{0,30}\s*", str(spec)):
+    if isinstance(spec, Path) or not re.fullmatch(r"\s*[-+]?\d[\d,_]{0,999}\s*", str(spec)):
         return None
-    return checks.count("--items", int(re.sub("[,_]", "", str(spec))), most=MAX_ITEMS)
+    if "," in str(spec):
+        raise InputError(
+            f"--items {spec} could be a number or a list; give a number with no comma, A..B, or a "
+            "file with an item on each line"
+        )
+    return checks.count("--items", int(str(spec).replace("_", "")), most=MAX_ITEMS)
 
 
 def read_items(spec: Any, column: str = "item") -> list[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.io.arms import Arms
+from bre_jax.io.columns import clean
 from bre_jax.io.item_lists import item_count, read_items
 from bre_jax.io.table_options import TableOptions
 from bre_jax.io.tables import Table, labels
@@ -22,7 +23,7 @@ def listed_items(spec: Any, column: str, seen: list[str]) -> list[Any]:
     if not isinstance(spec, str | int) and hasattr(spec, "__len__"):
         listed = list(spec)
     elif (count := item_count(spec)) is None:
-        listed = read_items(spec, column)
+        listed = [clean(x) if isinstance(x, str) else x for x in read_items(spec, column)]
     elif len(seen) > count:
         raise InputError(f"--items is {count:,}, but the table has {len(seen):,} items")
     else:

@@ -39,7 +39,7 @@ def read_table(
         raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
     try:
         with _open(path, wanted, optional, layout) as source:
-            return _collect(source, wanted, optional, size, layout.wide)
+            return _collect(source, wanted, optional, size, layout)
     except UnicodeDecodeError:
         advice = "UTF-8" if path.suffix.lower() == ".jsonl" else "CSV UTF-8"
         raise InputError(f"the file is not UTF-8 text; save it as {advice}") from None
@@ -98,8 +98,9 @@ def _open(
 
 
 def _collect(
-    source: Source, wanted: Sequence[str], optional: Sequence[str], size: int, is_wide: bool
+    source: Source, wanted: Sequence[str], optional: Sequence[str], size: int, layout: Layout
 ) -> Table:
+    is_wide = layout.wide
     places = _places(source.header, source.header if is_wide else [*wanted, *optional])
     checks.count("the number of columns", len(places), least=0, most=MAX_ARMS)
     row_bytes = _ROW_BYTES * (len(places) if is_wide else 1)
@@ -125,6 +126,13 @@ def _collect(
         _check_room(held + row_bytes * rows, block.share, spare)
     totals.refuse(source.header, _places(source.header, wanted))
     shifts = skipped.array()
+
+    if layout.empty_rows_matter and rows and shifts[-1] != shifts[0]:
+        after = int((shifts != shifts[0]).argmax())
+        raise InputError(
+            f"row {after + int(shifts[0])} is wholly empty, which with --empty zero could be "
+            "rewards of 0 or only space; write 0 in such rows, or remove them"
+        )
 
     def line(row: int) -> str:
         return str(row + int(shifts[row]))

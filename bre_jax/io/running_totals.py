@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bre_jax.io.columns import column_of, fold
-from bre_jax.io.tables import Table
+from bre_jax.io.tables import Table, labels
 
 _SAMPLE = 2**16  # rows, which are enough to tell
 _TELLING_NAME = re.compile(r"\b(cum|cumul\w*|cumsum|running|to date|so far|[my]td)\b")
@@ -28,6 +28,22 @@ def differences(table: Table, columns: Sequence[str], arms: np.ndarray) -> Table
         words = map("{:.0f}".format, values)
         table = table.with_column(column_of(column.name, words, codes, column.line))
     return table
+
+
+def require_every_block(table: Table, columns: Sequence[str], arms: np.ndarray, name: str) -> None:
+    """A total that follows a missing one holds two blocks' counts, of unknown shares."""
+    blocks = labels(name, table)
+    totals, own = np.stack([table.counts(x)[:] for x in columns], axis=1), blocks.of_rows
+    later, earlier = _steps(totals, arms)
+    before, usual = np.full(len(table), -1), np.full(len(blocks.first), -1)
+    before[later] = own[earlier]
+    enters = (before != own) & totals.any(axis=1)
+    usual[own[enters]] = before[enters]
+    blocks.text.refuse(
+        enters & (before != usual[own]),
+        "is a block that the arms' running totals enter from different blocks; give each arm a "
+        "row in every block, with zeros before it starts",
+    )
 
 
 def latest(table: Table, columns: Sequence[str], arms: np.ndarray) -> Table:

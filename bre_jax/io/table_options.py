@@ -114,6 +114,8 @@ class TableOptions:
                 raise InputError(f"--categorical names {name!r}, which is not among --features")
         if self.cumulative and self.reward is not None:
             raise InputError("--cumulative is for counts: --successes and --trials, or --levels")
+        if self.cumulative and self.item is not None:
+            raise InputError("--cumulative does not go with --item; keep each item's last totals")
         if self.cumulative and not self.features and self.arm is None:
             raise InputError("--cumulative needs --arm or --features, to tell the arms apart")
         if self.item is not None and self.block is not None:
@@ -162,8 +164,14 @@ class TableOptions:
         ]
 
     @property
+    def _has_only_rewards(self) -> bool:
+        return (self.wide or bool(self.arm_sheets)) and not self.grouping
+
+    @property
     def layout(self) -> Layout:
-        return Layout(self.wide, self.no_header, self.sheet)
+        return Layout(
+            self.wide, self.no_header, self.sheet, self._has_only_rewards and self.empty == "zero"
+        )
 
     @property
     def worth(self) -> np.ndarray:
@@ -243,7 +251,10 @@ def _own_counts(table: Table, options: TableOptions) -> Table:
     """Of running totals."""
     arms = arms_of([table], options.arm, options.features, options.categorical).of_rows
     own = running_totals.differences(table, options.outcomes, arms)
-    if options.trials is not None and options.block is None:
+    if options.block is not None:
+        running_totals.require_every_block(table, options.outcomes, arms, options.block)
+        return own.noting("the counts are running totals, so each block has what they rose by")
+    if options.trials is not None:
         successes, trials = (own.counts(name)[:] for name in options.outcomes)
         if (successes > trials).any():  # some came in days after their trials
             own = running_totals.latest(table, options.outcomes, arms)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bre_jax.arrays import index_type
+from bre_jax.arrays import distinct, index_type
 from bre_jax.errors import InputError
 from bre_jax.io.columns import Column, column_of, fold, joined
 from bre_jax.io.headers import numbered
@@ -71,7 +71,7 @@ def _with_index(table: Table, others: Sequence[str]) -> Table:
 
 
 def _checked(table: Table, arms: Sequence[Column]) -> Table:
-    """Refuses a column that is plainly no arm, and doubts a first one that may be none."""
+    """Refuses a column that is plainly no arm, and doubts one that may be none."""
     names = [column.name for column in arms]
     headless = "if the first row holds rewards, give --no-header"
     if len(arms) < 2:
@@ -89,14 +89,32 @@ def _checked(table: Table, arms: Sequence[Column]) -> Table:
             )
     if all(map(PLAIN.fullmatch, names)) and table.header != numbered(len(table.header)):
         table = table.noting(f"the arms' names are numbers, such as {names[0]}; {headless}")
-    first, second = (_whole_numbers(column) for column in arms[:2])
-    is_distinct = len(np.unique(first)) == len(first) > 2
-    if is_distinct and arms[0] is table.columns[0] and len(np.unique(second)) <= 2:
+    if len(table) > 2 and all(_ends_with_sum(table, column) for column in arms):
+        last = table.line(len(table) - 1)
+        table = table.doubting(f"row {last} is the sum of those above; if it is a total, remove it")
+    if name := _like_ids(table, arms):
         return table.doubting(
-            f"column {names[0]!r} has distinct whole numbers, unlike the next, and is taken for an "
-            f"arm; if it names the items, give --item {names[0]!r}, and if not, move it right"
+            f"column {name!r} has distinct whole numbers, unlike the others, and is taken for an "
+            f"arm; if it names the items, give --item {name!r}, and if not, write one with .0"
         )
     return table
+
+
+def _like_ids(table: Table, arms: Sequence[Column]) -> str:
+    """The one column with many distinct whole numbers, if all differ and most top the others'."""
+    kinds = [len(distinct(_whole_numbers(column))) for column in arms]
+    varied = [place for place, kind in enumerate(kinds) if kind > max(2, len(table) / 2)]
+    if len(varied) != 1 or kinds[varied[0]] < len(table):
+        return ""
+    ids = arms[varied[0]]
+    others = (table.parse(column.name)[:] for column in arms if column is not ids)
+    highest = max(np.nan_to_num(values).max() for values in others)
+    return ids.name if np.median(_whole_numbers(ids)) > highest else ""
+
+
+def _ends_with_sum(table: Table, column: Column) -> bool:
+    values = np.nan_to_num(table.parse(column.name)[:])
+    return np.count_nonzero(values) > 2 and bool(np.isclose(values[:-1].sum(), values[-1]))
 
 
 def _why_no_arm(table: Table, column: Column) -> str:

@@ -103,7 +103,9 @@ def _rows(sheet: Any, errors: dict[Place, str]) -> Iterator[tuple[int, list[str]
         if left <= column <= right:
             merged[row].append((column, min(last, bottom)))
     above: dict[int, tuple[int, str]] = {}  # by column, a merged name and its last row
-    for row, values in enumerate(sheet.iter_rows()):
+    # A formula with no result is no cell to calamine, so its rows may end before the last of those.
+    beyond = [[""] * (right + 1 - left)] * (max(faults, default=bottom) - bottom)
+    for row, values in enumerate(itertools.chain(sheet.iter_rows(), beyond)):
         cells = [""] * left + list(map(_spelt, values))
         # A name in a merged cell belongs to all its rows. A number there was seen only once.
         for column, (last, text) in above.items():

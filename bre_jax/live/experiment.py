@@ -73,6 +73,8 @@ class Experiment:
         self.arms = tuple(arms.tolist() if hasattr(arms, "tolist") else arms)
         self.about, self._has_warned = About(), False
         self._doubts: tuple[str, ...] = ()  # why a table may not mean what it was taken to
+        if not all(isinstance(name, Hashable) for name in self.arms):
+            raise InputError("arms must be names, such as text or numbers, not lists or dicts")
         self._numbers = {name: number for number, name in enumerate(self.arms)}
         self._is_binary, self._minimize = family == "bernoulli", minimize
         if len(self._numbers) < checks.count("the number of arms", len(arms), most=MAX_ARMS):

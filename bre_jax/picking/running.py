@@ -62,6 +62,7 @@ def pick(
         arms: their names, or how many there are.
         items: what all arms are scored on: a list of names; a number N, for 0 to N - 1; or True,
             for the seeds 0, 1, 2 and so on. True is the default if `evaluate` needs an item.
+            False gives it none.
         out: a CSV file that gets each score as it arrives. If it has scores, `pick` resumes.
         jobs: how many calls run at once, in threads. One job runs in the caller's thread, unless
             there is a `timeout`.
@@ -72,7 +73,14 @@ def pick(
         noise, range, k, delta, epsilon, minimize, seed: as for `Experiment`.
         progress: whether to show progress on standard error; by default if that is a terminal.
     """
-    source, items = Function(evaluate, checked_timeout(timeout)), checked_items(items)
+    source = Function(evaluate, checked_timeout(timeout))
+    if items is None and source.takes(1) and source.takes(2):
+        warnings.warn(
+            "evaluate is called with only the arm, so any second argument keeps its default. If "
+            "that is a seed, each call repeats one draw: give items=True; or else items=False",
+            stacklevel=2,
+        )
+    items = checked_items(items)
     if items is None and not source.takes(1):
         items = True
     if items is not None and not source.takes(2):

@@ -21,8 +21,8 @@ RARE = 0.005
 
 def longest_wait(delta: Any) -> Array:
     """The pulls in which a reward as common as `RARE` goes unseen with a chance under δ/2."""
-    xp = checks.namespace(delta)
-    return xp.ceil(xp.log(2 / delta) / RARE)
+    xp = checks.namespace(odds := 2 / delta)
+    return xp.ceil(xp.log(odds) / RARE)
 
 
 def is_mostly_alike(counts: Any, commonest: Any, delta: Any) -> Any:
