@@ -114,7 +114,7 @@ def _like_ids(table: Table, arms: Sequence[Column]) -> str:
 
 def _ends_with_sum(table: Table, column: Column) -> bool:
     values = np.nan_to_num(table.parse(column.name)[:])
-    return np.count_nonzero(values) > 2 and bool(np.isclose(values[:-1].sum(), values[-1]))
+    return bool(np.count_nonzero(values) > 2 and np.isclose(values[:-1].sum(), values[-1]))
 
 
 def _why_no_arm(table: Table, column: Column) -> str:
