@@ -100,6 +100,7 @@ def test_simpsons_paradox_is_noticed_and_mended(weeks, command):
     assert "GO ON" in out
     assert "disagree" in err
     assert "--block" in err
+    assert "probability" not in out
     advice = json.loads(command("next", weeks(*rows), *COUNTS, "--block", "week", "--json")[1])
     assert advice["stop"]
     assert advice["recommend"] == ["new"]

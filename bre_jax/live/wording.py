@@ -39,7 +39,7 @@ def format_advice(summary: dict[str, Any]) -> str:
     if summary["recommend"]:
         names = plain("; ".join(map(str, summary["recommend"])))
         lines.append(f"best{'' if summary['stop'] else ' so far'}: {names}")
-    if (chance := summary["probability_good"]) is not None:
+    if (chance := summary["probability_good"]) is not None and not summary["doubts"]:
         shown = f"{'over ' * (chance >= 0.999)}{min(chance, 0.999):.1%}"
         lines[-1] += f" (probability that it is good: {shown})"
     return "\n".join([*lines, "", *_table(summary), *_cells(summary), "", *_promise(summary)])
