@@ -8,7 +8,7 @@ from typing import Any
 from bre_jax import checks
 from bre_jax.errors import InputError
 from bre_jax.io.files import TABLE_SUFFIXES, blaming
-from bre_jax.io.reading import MAX_BYTES, read_table
+from bre_jax.io.reading import checked_size, read_table
 from bre_jax.io.tables import labels
 from bre_jax.live.item_names import MAX_ITEMS
 
@@ -45,8 +45,7 @@ def read_items(spec: Any, column: str = "item") -> list[Any]:
 
 
 def _lines(path: Path) -> list[str]:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
+    checked_size(path)
     try:
         lines = [line.strip() for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
     except UnicodeDecodeError:

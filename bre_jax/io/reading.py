@@ -34,15 +34,20 @@ def read_table(
     path: Path, wanted: Sequence[str], optional: Sequence[str] = (), layout: Layout = _USUAL
 ) -> Table:
     """The `wanted` columns, which also show where the header is, and the `optional` ones."""
-    size = path.stat().st_size
-    if size > MAX_BYTES:
-        raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
+    size = checked_size(path)
     try:
         with _open(path, wanted, optional, layout) as source:
             return _collect(source, wanted, optional, size, layout)
     except UnicodeDecodeError:
         advice = "UTF-8" if path.suffix.lower() == ".jsonl" else "CSV UTF-8"
         raise InputError(f"the file is not UTF-8 text; save it as {advice}") from None
+
+
+def checked_size(path: Path) -> int:
+    """In bytes."""
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise InputError(f"the file is over the limit of {MAX_BYTES // 2**20} MiB")
+    return size
 
 
 def arm_sheets(path: Path) -> list[str]:

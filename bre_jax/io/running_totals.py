@@ -17,7 +17,7 @@ def differences(table: Table, columns: Sequence[str], arms: np.ndarray) -> Table
     for column in map(table.text, columns):
         reason = "is empty, which no running total can be; --empty skip leaves such rows out"
         column.refuse(column.is_empty(), reason)
-    totals = np.stack([table.counts(name)[:] for name in columns], axis=1)
+    totals = _totals(table, columns)
     later, earlier = _steps(totals, arms)
     own = totals.copy()
     own[later] -= totals[earlier]
@@ -33,7 +33,7 @@ def differences(table: Table, columns: Sequence[str], arms: np.ndarray) -> Table
 def require_every_block(table: Table, columns: Sequence[str], arms: np.ndarray, name: str) -> None:
     """A total that follows a missing one holds two blocks' counts, of unknown shares."""
     blocks = labels(name, table)
-    totals, own = np.stack([table.counts(x)[:] for x in columns], axis=1), blocks.of_rows
+    totals, own = _totals(table, columns), blocks.of_rows
     later, earlier = _steps(totals, arms)
     before, usual = np.full(len(table), -1), np.full(len(blocks.first), -1)
     before[later] = own[earlier]
@@ -48,7 +48,7 @@ def require_every_block(table: Table, columns: Sequence[str], arms: np.ndarray, 
 
 def latest(table: Table, columns: Sequence[str], arms: np.ndarray) -> Table:
     """Each arm's last totals, in the arms' order."""
-    totals = np.stack([table.counts(name)[:] for name in columns], axis=1)
+    totals = _totals(table, columns)
     rows = np.setdiff1d(np.arange(len(table)), _steps(totals, arms)[1])
     return table.rows(rows[np.argsort(arms[rows])])
 
@@ -57,7 +57,7 @@ def doubts(table: Table, columns: Sequence[str], arms: np.ndarray) -> list[str]:
     """If the counts rise too steadily from row to row to be each row's own."""
     rows = np.flatnonzero(~table.text(columns[0]).is_empty()[:_SAMPLE])
     sample, arms = table.rows(rows), arms[rows]
-    totals = np.stack([sample.counts(name)[:] for name in columns], axis=1)
+    totals = _totals(sample, columns)
     later, earlier = _steps(totals, arms)
     rises = totals[later] - totals[earlier]
     is_named = any(_TELLING_NAME.search(fold(name)) for name in columns)
@@ -72,6 +72,10 @@ def doubts(table: Table, columns: Sequence[str], arms: np.ndarray) -> list[str]:
         "running totals, which must not be added up; give --cumulative if they are, and "
         "--no-cumulative if not"
     ]
+
+
+def _totals(table: Table, columns: Sequence[str]) -> np.ndarray:
+    return np.stack([table.counts(name)[:] for name in columns], axis=1)
 
 
 def _steps(totals: np.ndarray, arms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

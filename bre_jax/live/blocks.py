@@ -41,9 +41,8 @@ class BlockBook(Book):
         ]
 
     def tell(self, arm: int, rewards: np.ndarray, times: np.ndarray, place: Any) -> None:
-        names, which = np.unique(
-            [*map(text_of, names_of("block", place, len(rewards)))], False, True
-        )
+        texts = [text_of(name) for name in names_of("block", place, len(rewards))]
+        names, which = np.unique(texts, return_inverse=True)
         new = sum(name not in self._blocks for name in names.tolist())
         self._terms.check_size("block", len(self._blocks) + new, MAX_BLOCKS)
         rewards, which = self._terms.scaled(rewards), np.broadcast_to(which, len(rewards))
@@ -89,13 +88,13 @@ class BlockBook(Book):
         arms = arms[result.standing.alive[arms]]
         size = max(size, len(arms))  # a block without one of them would not compare it
         shares = size // len(arms) + (np.arange(len(arms)) < size % len(arms))
-        named = {question.names[a]: int(n) for a, n in zip(arms, shares, strict=True) if n}
+        named = {question.names[a]: int(n) for a, n in zip(arms, shares, strict=True)}
         rewards = terms.boundedness if terms.is_bounded else assumptions.NEARLY_GAUSSIAN
         flaw = ""
         if terms.noise is not None:
             rewards, spread = assumptions.SUB_GAUSSIAN, squares.sum(axis=0) * terms.unit**2
             flaw = misfit.excess_noise(freedom + 1, spread, terms.noise * terms.unit)
-        seen = result, [*_ALWAYS, rewards], (flaw, rewards if flaw else None)
+        seen = result, [*_ALWAYS, rewards], flaw
         return MatchedAdvice(collections.Counter(named), [], question, *seen)
 
     @property

@@ -12,7 +12,7 @@ from bre_jax.algorithms.rule import Look
 from bre_jax.algorithms.stopping import weighing
 from bre_jax.problems.covers import Savings, Swaps
 
-_OCTAVES, _HALVINGS = 64.0, 30  # an end is sought within so many doublings of the rewards' spread
+OCTAVES, HALVINGS = 64.0, 30  # an end is sought within so many doublings of the rewards' spread
 
 
 def lead_intervals(look: Look, found: Findings, uses_model: bool) -> Array:
@@ -45,8 +45,8 @@ def lead_intervals(look: Look, found: Findings, uses_model: bool) -> Array:
             is_out = evidence > thresholds()
             return jnp.where(is_out, ends[0], middle), jnp.where(is_out, middle, ends[1])
 
-        most = jnp.full_like(leads, _OCTAVES)
-        _, octaves = lax.fori_loop(0, _HALVINGS, halve, (-most, most))
+        most = jnp.full_like(leads, OCTAVES)
+        _, octaves = lax.fori_loop(0, HALVINGS, halve, (-most, most))
         return jnp.where(is_blind | (octaves == most), jnp.inf, spread * 2**octaves)
 
     widest: Any = 1 if look.model.family == "bernoulli" else jnp.inf

@@ -12,14 +12,14 @@ from bre_jax import checks
 from bre_jax.algorithms.matched.pairs import MAX_ARMS, ItemPairs, of_pairs
 from bre_jax.algorithms.matched.standing import Goal, Standing, standing
 from bre_jax.live.advice import Advice
+from bre_jax.live.leads import HALVINGS, OCTAVES
 from bre_jax.noise import seed_words
 from bre_jax.problems.alternatives import FAR
-from bre_jax.problems.assumptions import IN_RANGE, Assumption, Label, family, label
+from bre_jax.problems.assumptions import IN_RANGE, SUB_GAUSSIAN, Assumption, Label, family, label
 from bre_jax.problems.model import Model
 
 MAX_WORK = 2 * 10**9  # pairs of arms times items or blocks, which takes about a minute
 
-_OCTAVES, _HALVINGS = 64.0, 30  # an interval's end is sought within so many doublings of a unit
 _GROWTH = 1.05 ** np.arange(1, 330)  # of a pair's items, in a forecast
 
 
@@ -102,7 +102,7 @@ class Result(NamedTuple):
 class MatchedAdvice(Advice):
     _result: Result
     _assumptions: list[Assumption]
-    _excess_noise: tuple[str, Assumption | None] = "", None  # a warning, and what it contradicts
+    _excess_noise: str = ""  # the warning, if the rewards vary more than the given σ allows
 
     @property
     def recommend(self) -> list[Any]:
@@ -144,7 +144,9 @@ class MatchedAdvice(Advice):
     def _label(self) -> Label:
         # What no reward could overturn rests on no approximation.
         listed = [x for x in self._assumptions if not (x.is_approximation and self._is_certain)]
-        return label("frequentist", listed, lambda x: x != self._excess_noise[1])
+        return label(
+            "frequentist", listed, lambda x: not (self._excess_noise and x == SUB_GAUSSIAN)
+        )
 
     @property
     def _too_little(self) -> np.ndarray:
@@ -155,7 +157,7 @@ class MatchedAdvice(Advice):
 
     @property
     def _flaw(self) -> str:
-        return self._excess_noise[0]
+        return self._excess_noise
 
     def _grounds(self) -> dict[str, Any]:
         matched_by, _, _, found, *_ = self._result
@@ -204,12 +206,12 @@ class MatchedAdvice(Advice):
             """The least lead that is not ruled out."""
             middle = pairs.total / np.where(pairs.count > 0, pairs.count, 1)
             unit = np.abs(tally.means).max() or 1.0
-            near, far = np.full((2, *middle.shape), [[[-_OCTAVES]], [[_OCTAVES]]])
-            for _ in range(_HALVINGS):
+            near, far = np.full((2, *middle.shape), [[[-OCTAVES]], [[OCTAVES]]])
+            for _ in range(HALVINGS):
                 between = (near + far) / 2
                 is_out = pairs.evidence(middle - unit * 2**between) > threshold
                 near, far = np.where(is_out, near, between), np.where(is_out, between, far)
-            ends = np.where(is_blind | (far == _OCTAVES), -np.inf, middle - unit * 2**far)
+            ends = np.where(is_blind | (far == OCTAVES), -np.inf, middle - unit * 2**far)
             return np.maximum(ends, pairs.least_lead())
 
         ends = np.stack([lowest(ahead), -lowest(behind)]).min(axis=1)

@@ -16,11 +16,13 @@ from bre_jax.problems.alternatives import FAR
 
 
 class Standing(NamedTuple):
-    """Attributes:
-    alive: (N,) the arms that are not out.
-    leaders: (K,) the best of those.
-    evidence: (N,) against each arm; `FAR` if no reward could save it, or it leads.
-    threshold: how much is enough.
+    """Where a race stands.
+
+    Attributes:
+        alive: (N,) the arms that are not out.
+        leaders: (K,) the best of those.
+        evidence: (N,) against each arm; `FAR` if no reward could save it, or it leads.
+        threshold: how much is enough.
     """
 
     alive: Any
