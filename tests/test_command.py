@@ -1,5 +1,7 @@
+import contextlib
 import itertools
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -166,6 +168,19 @@ def test_ctrl_c_prints_what_is_known(command, monkeypatch, tmp_path):
     assert code == 130
     assert (done["runs"], done["partial"], partial["partial"]) == (4000, False, True)
     assert pd.read_csv(tmp_path / "runs.csv").partial.sum() == partial["runs"] > 0
+
+
+@pytest.mark.parametrize("name", ["run", "compare"])
+def test_an_interrupt_that_python_drops_still_ends_it(command, monkeypatch, name):
+    def drop_a_signal(*arguments):
+        for stint in schedule.stints(*arguments):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
+            yield stint
+
+    monkeypatch.setattr(stream, "stints", drop_a_signal)
+    code, out, _ = command(name, EASY, "--runs", 4000, "--lanes", 8)
+    assert (code, "PARTIAL" in out) == (143, name == "run")
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from bre_jax.base import interrupts
 from bre_jax.cli.console import (
     add_plot,
     add_simulation,
@@ -34,8 +35,11 @@ def execute(options: argparse.Namespace) -> None:
     check_plot(options, len(problems))
     tell_notes(problems)
     settings = given(vars(options), SIMULATION)
-    with hinting(tell):
-        found = [compare(problem, algorithms, options.error, **settings) for problem in problems]
+    with interrupts.hearing(), hinting(tell):
+        try:
+            found = [compare(each, algorithms, options.error, **settings) for each in problems]
+        finally:
+            interrupts.check()  # `simulate` raises the same error for both signals
     if options.json:
         print(json.dumps([row for each in found for row in each.summary()], indent=2))
     else:

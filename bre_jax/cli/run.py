@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bre_jax.base import interrupts
 from bre_jax.base.errors import InputError
 from bre_jax.cli.console import (
     add_plot,
@@ -48,14 +49,16 @@ def execute(options: argparse.Namespace) -> None:
 
     tell(f"devices: {describe_devices(plans[0].devices)}")
     tell_notes(problems)
-    with hinting(tell):
-        results, step = carry_out(plans), len(algorithms)
-    by_problem = [results[i : i + step] for i in range(0, len(results), step)]
-    _report(by_problem, options)
-    if options.plot is not None:
-        from bre_jax.plots.runs import draw
+    with interrupts.hearing():
+        with hinting(tell):
+            results, step = carry_out(plans), len(algorithms)
+        by_problem = [results[i : i + step] for i in range(0, len(results), step)]
+        _report(by_problem, options)
+        if options.plot is not None:
+            from bre_jax.plots.runs import draw
 
-        save_plot(draw(by_problem), options.plot)
+            save_plot(draw(by_problem), options.plot)
+        interrupts.check()  # `carry_out` caught it, to keep the finished runs
     if any(each.partial for each in results):
         raise KeyboardInterrupt
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from bre_jax.algorithms.sampling.tracking import PlugIn
+from bre_jax.base import interrupts
 from bre_jax.base.machine import cores
 from bre_jax.compiling import programs, room
 from bre_jax.engine.cohort import Cohort, signature
@@ -132,6 +133,7 @@ class Stream:
             self._all_pages += stint.all_pages
             ended = list(_by_plan(stint, members))
             yield News(ended, stint.pulls_under_way, self._plans[members[0]], seconds)
+            interrupts.check()
 
 
 def compile_ahead(plans: Sequence[Plan]) -> None:

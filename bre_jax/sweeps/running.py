@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 
-from bre_jax.base import interrupts
 from bre_jax.io.files import accessing, replacing
 from bre_jax.io.options import given
 from bre_jax.io.output import describe_devices, write_csv
@@ -157,7 +156,6 @@ class Job:
             for news in stream:
                 writer.add(news.ended)
                 show(news)
-                interrupts.check()
 
     def _cells(self) -> dict[str, Cell]:
         cells: dict[str, Cell] = {}
