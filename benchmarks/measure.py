@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bre_jax.engine.run import Status
+from bre_jax.engine.outcomes import Status
 from bre_jax.simulation.plan import make_plan
 from bre_jax.simulation.stream import Stream
 

@@ -25,7 +25,7 @@ from matplotlib.ticker import LogFormatterSciNotation
 from scipy import stats
 
 import bre_jax as bre
-from bre_jax.engine.run import Status
+from bre_jax.engine.outcomes import Status
 from bre_jax.problems.builtin import paper_subset, subset, synthetic1, synthetic2
 from bre_jax.simulation.plan import make_plan
 from bre_jax.simulation.results import clopper_pearson

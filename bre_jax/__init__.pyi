@@ -67,7 +67,8 @@ from bre_jax.bounds.lower import (
     lower_bound as lower_bound,
     oracle_weights as oracle_weights,
 )
-from bre_jax.engine.run import Status as Status, run_key as run_key, run_one as run_one
+from bre_jax.engine.outcomes import Status as Status
+from bre_jax.engine.run import run_key as run_key, run_one as run_one
 from bre_jax.io.observations import load_experiment as load_experiment
 from bre_jax.io.r6a import r6a_problem as r6a_problem
 from bre_jax.io.specs import load_algorithm as load_algorithm, load_problem as load_problem

@@ -25,7 +25,8 @@ from bre_jax.compiling import programs
 from bre_jax.engine.cohort import Cohort, Common
 from bre_jax.engine.forms import QUICK_FORM, Form, Trial, are_many, forms_for, is_outgrown
 from bre_jax.engine.graph.pages import turn_pages
-from bre_jax.engine.run import Case, Ending, Run, Simulator, Status
+from bre_jax.engine.outcomes import Ending, Status
+from bre_jax.engine.run import Case, Run, Simulator
 from bre_jax.numerics.control import tree_where
 from bre_jax.numerics.precision import precision
 from bre_jax.numerics.randomness import as_key

@@ -4,7 +4,6 @@ A run's randomness depends only on its key and its own page number, so neither t
 the engine's scheduling can change its result.
 """
 
-import enum
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -23,7 +22,17 @@ from bre_jax.algorithms.rule import Rule
 from bre_jax.base import checks
 from bre_jax.base.errors import InputError
 from bre_jax.base.parts import Fixed
-from bre_jax.base.types import Answer, ArmCounts, Count, Flag, Key, PyTree, Scalar
+from bre_jax.base.types import Answer, ArmCounts, Count, Key, PyTree, Scalar
+from bre_jax.engine.outcomes import (
+    BAD_REWARD,
+    EXCESSIVE,
+    NO_ANSWER,
+    NO_SUCH_ARM,
+    NOT_FINITE,
+    Ending,
+    Outcome,
+    Status,
+)
 from bre_jax.numerics.control import is_known_zero, tree_where
 from bre_jax.numerics.indexing import one_hot, pick
 from bre_jax.numerics.precision import cast_floats
@@ -42,89 +51,6 @@ MAX_IDLE_TICKS = 2**24  # an algorithm that neither pulls nor stops for this lon
 _PROBLEM, _INIT, _ANSWER, _PAGES = range(4)
 _OPENING = np.uint32(2**32 - 1)  # the stream of the first pulls' rewards, beyond any page's
 _OPENING_ROUNDS = 2  # an estimate of σ takes two rewards
-
-
-class Status(enum.IntEnum):
-    """How a run of `run_one` ended.
-
-    `Outcome.status` holds one of these numbers. `Results.status` has their names in lower case.
-
-    Attributes:
-        RUNNING: 0. The run is under way. No finished run has this status.
-        STOPPED: 1. Its stopping rule was satisfied, or it used up its budget or its items.
-        CUT_OFF: 2. It wanted more than `max_pulls`, or made no pull for about 17 million ticks.
-        FAILED: 3. Its numbers turned NaN or infinite, or the algorithm broke the protocol.
-
-    Example:
-        >>> import bre_jax as bre
-        >>> bre.Status(2).name
-        'CUT_OFF'
-    """
-
-    RUNNING = 0
-    STOPPED = 1
-    CUT_OFF = 2
-    FAILED = 3
-
-
-# The reasons why a run can fail. Until its outcome is worked out, a failed run's status is FAILED
-# plus the index of its reason.
-FAILURES = (
-    "its state turned NaN or infinite",
-    "it asked for an arm that does not exist, as it does if a score is NaN",
-    "it asked for more pulls in one slot than request_size allows",
-    "a reward was NaN or infinite",
-    "the target's admits refused its answer, which must be distinct arm numbers of the right "
-    "count, or be filled up with -1 if the target has sizes_vary",
-)
-_NOT_FINITE, _NO_SUCH_ARM, _EXCESSIVE, _BAD_REWARD, _NO_ANSWER = (
-    Status.FAILED.value + place for place in range(len(FAILURES))
-)
-
-
-class Outcome(NamedTuple):
-    """The result of one run, as `run_one` returns it. It is a named tuple of JAX arrays.
-
-    Attributes:
-        status: how the run ended, as the number of a `Status`.
-        pulls: how many pulls it made.
-        arm_pulls: (N,) the pulls of each arm.
-        answer: (K,) sorted arm numbers. A smaller set is padded with -1, and a failed run's answer
-            is all -1.
-        regret: how far the answer's true value falls short of the best; NaN if the run failed.
-        correct: whether the answer is ε-good. A failed run's is not.
-
-    Example:
-        >>> import bre_jax as bre
-        >>> problem = bre.gaussian_problem([0.0, 5.0])
-        >>> outcome = bre.run_one(problem, bre.sequential_halving(budget=10), bre.run_key(0, 0))
-        >>> outcome.arm_pulls.tolist(), bool(outcome.correct)
-        ([5, 5], True)
-    """
-
-    status: Count
-    pulls: Count
-    arm_pulls: ArmCounts
-    answer: Answer
-    regret: Scalar
-    correct: Flag
-
-
-class Ending(NamedTuple):
-    """An `Outcome` with two more fields, which `Results` needs.
-
-    On a device the fields are JAX arrays. On the host they are NumPy arrays with a row for each
-    run, and in a `Plan` they are only shapes.
-    """
-
-    status: Any
-    pulls: Any
-    arm_pulls: Any
-    answer: Any
-    regret: Any
-    correct: Any
-    figures: dict[str, Any]  # the algorithm's own numbers, by name
-    failure: Any  # an index into FAILURES, or -1 if the run did not fail
 
 
 class Run(NamedTuple):
@@ -237,7 +163,7 @@ class Simulator(NamedTuple):
         epsilon = cast_floats(self.algorithm.epsilon, means.dtype)
         is_sound = run.status < Status.FAILED.value
         failed = ~is_sound | ~target.admits(answer, len(means))
-        cause = jnp.where(is_sound, _NO_ANSWER, run.status) - Status.FAILED.value
+        cause = jnp.where(is_sound, NO_ANSWER, run.status) - Status.FAILED.value
         # A pull after an arm's last item scores nothing, and so does not count.
         if items := problem.model.shared_items:
             scored = run.arm_pulls.clip(max=items)
@@ -297,9 +223,9 @@ class Simulator(NamedTuple):
         is_finite = jnp.isfinite(rewards.reshape(slots, -1)).all(axis=1)
         status = jnp.where(running & request.stop, Status.STOPPED.value, run.status)
         status = jnp.where(wanted.any() & (left == 0), Status.CUT_OFF.value, status)
-        status = jnp.where((wanted & ~is_finite).any(), _BAD_REWARD, status)
-        status = jnp.where((wanted & ~exists).any(), _NO_SUCH_ARM, status)
-        status = jnp.where(is_excessive, _EXCESSIVE, status)
+        status = jnp.where((wanted & ~is_finite).any(), BAD_REWARD, status)
+        status = jnp.where((wanted & ~exists).any(), NO_SUCH_ARM, status)
+        status = jnp.where(is_excessive, EXCESSIVE, status)
         made = request._replace(counts=jnp.where(exists, request.counts, 0))
         pulls = run.pulls + made.counts.sum(dtype=jnp.int32)
         arm_pulls = run.arm_pulls + _tally(made, arms)
@@ -322,7 +248,7 @@ class Simulator(NamedTuple):
         stalled = (run.status == Status.RUNNING.value) & (idle >= MAX_IDLE_TICKS)
         status = jnp.where(stalled, Status.CUT_OFF.value, run.status)
         is_explained = self.algorithm.is_finite(run.state) | (status >= Status.FAILED.value)
-        status = jnp.where(is_explained, status, _NOT_FINITE)
+        status = jnp.where(is_explained, status, NOT_FINITE)
         return run._replace(status=status, page=run.page + turned.astype(jnp.int32), idle=idle)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from bre_jax.base.types import PyTree
 from bre_jax.engine.lanes import EMPTY, Lanes
-from bre_jax.engine.run import Ending, Status
+from bre_jax.engine.outcomes import Ending, Status
 from bre_jax.engine.sizing import in_whole_vectors
 
 _STINT_SECONDS = 0.1  # the longest that a stint should take; also how soon Ctrl-C is heard

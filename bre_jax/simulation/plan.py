@@ -21,7 +21,8 @@ from bre_jax.compiling import programs, room
 from bre_jax.compiling.options import QUICKEST
 from bre_jax.engine.cohort import Cohort, Setup
 from bre_jax.engine.lanes import first_row, outcome
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, Ending, ProblemLike, Simulator, make_simulator
+from bre_jax.engine.outcomes import Ending
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, ProblemLike, Simulator, make_simulator
 from bre_jax.engine.sizing import device_memory, lanes_per_device
 from bre_jax.numerics.precision import precision
 from bre_jax.numerics.randomness import seed_words

@@ -10,7 +10,8 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from bre_jax.algorithms.protocol import Algorithm
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, Ending, ProblemLike, Status
+from bre_jax.engine.outcomes import Ending, Status
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, ProblemLike
 from bre_jax.engine.sizing import check_host_memory, nbytes
 from bre_jax.simulation.plan import DEFAULT_RUNS, Plan, make_plan
 from bre_jax.simulation.progress import progress_bar

@@ -14,7 +14,7 @@ from bre_jax.base.machine import cores
 from bre_jax.compiling import programs, room
 from bre_jax.engine.cohort import Cohort, signature
 from bre_jax.engine.lanes import Lanes
-from bre_jax.engine.run import FAILURES, Ending, Status
+from bre_jax.engine.outcomes import FAILURES, Ending, Status
 from bre_jax.engine.schedule import Queue, Stint, rows_of, stints
 from bre_jax.engine.sizing import RUNS_PER_LANE, in_whole_vectors, nbytes
 from bre_jax.numerics.precision import precision

@@ -14,7 +14,8 @@ from bre_jax.algorithms.protocol import Algorithm
 from bre_jax.base import checks
 from bre_jax.engine.cohort import Cohort, Common
 from bre_jax.engine.lanes import Row, first_row, outcome
-from bre_jax.engine.run import DEFAULT_MAX_PULLS, ProblemLike, Run, Status
+from bre_jax.engine.outcomes import Status
+from bre_jax.engine.run import DEFAULT_MAX_PULLS, ProblemLike, Run
 from bre_jax.engine.sizing import check_host_memory, nbytes
 from bre_jax.numerics.precision import outermost_jit, precision
 from bre_jax.simulation.plan import make_plan
