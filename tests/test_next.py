@@ -38,6 +38,13 @@ def test_counts_say_stop_or_go_on(ask):
     assert sum(close["allocation"].values()) == 50_000
     least = ask("variant,clicks,views\nA,100,1000\nB,200,1000\n", f"{COUNTS} --minimize")
     assert (least["recommend"], least["arms"][0]["estimate"]) == (["A"], pytest.approx(0.1))
+    assert (clear["minimize"], least["minimize"]) == (False, True)
+
+
+@pytest.mark.parametrize("flag", ["", "--minimize"])
+def test_the_heading_says_if_smaller_is_better(ask, flag):
+    _, out, _ = ask("variant,clicks,views\nA,1,10\nB,2,10\n", f"{COUNTS} {flag}", raw=True)
+    assert ("smaller is better" in out.splitlines()[0]) == bool(flag)
 
 
 def test_a_log_of_zeros_and_ones_is_the_same_as_its_counts(ask):

@@ -23,6 +23,7 @@ class Question(NamedTuple):
     names: tuple[Hashable, ...]
     delta: float
     epsilon: float
+    minimize: bool
     about: About
     doubts: tuple[str, ...]  # reasons why the table of rewards may have been misread
 
@@ -159,12 +160,13 @@ class Advice(abc.ABC):
             The dict that `bre-jax next --json` prints. It has a key for each attribute and
             property, and others such as "evidence" and "threshold".
         """
-        names, delta, epsilon, about, doubts = self._question
+        names, delta, epsilon, minimize, about, doubts = self._question
         return {
             "problem": about.name,
             "group": about.group,
             "delta": delta,
             "epsilon": epsilon,
+            "minimize": minimize,
             "stop": self.stop,
             "guarantee": self.guarantee,
             "assumes": self.assumes,

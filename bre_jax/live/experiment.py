@@ -112,7 +112,7 @@ class Experiment:
         if not all(isinstance(name, Hashable) for name in self.arms):
             raise InputError("arms must be names, such as text or numbers, not lists or dicts")
         self._numbers = {name: number for number, name in enumerate(self.arms)}
-        self._is_binary, self._minimize = family == "bernoulli", minimize
+        self._is_binary, self._minimize = family == "bernoulli", bool(minimize)
         if len(self._numbers) < checks.count("the number of arms", len(arms), most=MAX_ARMS):
             twice = collections.Counter(self.arms).most_common(1)[0][0]
             raise InputError(f"two arms are called {twice!r}")
@@ -221,7 +221,7 @@ class Experiment:
         Returns:
             The `Advice`.
         """
-        question = Question(self.arms, *self._goal[1:], self.about, self._doubts)
+        question = Question(self.arms, *self._goal[1:], self._minimize, self.about, self._doubts)
         advice = self._book.ask(question, checked_batch(batch))
         for flaw in (*self._doubts, "" if self._has_warned else advice._flaw):
             misfit.warn(self.about.group, flaw)

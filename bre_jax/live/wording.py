@@ -34,6 +34,7 @@ _MODELS = {
 def format_advice(summary: dict[str, Any]) -> str:
     """Formats the dict that `Advice.summary` returns."""
     goal = [f"{name} {summary[name]:g}" for name in ("delta", "epsilon")]
+    goal += ["smaller is better"] * summary["minimize"]
     lines = [title(summary, goal), _verdict(summary)]
     is_seen = all(arm["pulls"] > 1 for arm in summary["arms"])
     is_seen &= not (summary["matched_by"] and summary["waiting_for"])
