@@ -303,3 +303,20 @@ def test_a_users_file_is_traced_every_time(launch, tmp_path):
     for _ in range(2):
         (same,), _ = finish(launch(f"run {tmp_path}/same.toml {options} --max-pulls 99"))
         assert same["mean_arm_pulls"] == row["mean_arm_pulls"]
+
+
+BREAKING_TIES = """
+import jax
+from bre_jax.compiling.options import QUICK, options_at
+from bre_jax.numerics.ties import argmax, tie_order
+
+best = jax.vmap(lambda key, scores: argmax(scores, tie_order(key, 8)))
+keys, scores = jax.random.split(jax.random.key(0), 300), jax.numpy.zeros((300, 8))
+print(len(set(jax.jit(best, compiler_options=options_at(QUICK, "cpu"))(keys, scores).tolist())))
+"""
+
+
+def test_an_argmax_that_is_fused_with_its_random_order_compiles():
+    """In a process of its own, since a compiler that never ends cannot be interrupted."""
+    words = [sys.executable, "-c", BREAKING_TIES]
+    assert subprocess.check_output(words, text=True, timeout=120) == "8\n"

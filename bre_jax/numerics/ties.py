@@ -48,8 +48,10 @@ def argmax(scores: Array, ties: Ties | None = None, relative: float = SCORE_TOLE
     top = scores.max()
     slack = tolerance(relative, scores.dtype)
     tied = scores >= top * jnp.where(top > 0, 1 - slack, 1 + slack)
-    order = jnp.arange(size, dtype=jnp.int32) if ties is None else ties
-    return jnp.where(tied, order, 2**31 - 1).min() & _index_mask(size)
+    # Unsigned, so that the filler is not the type's largest number. Otherwise LLVM takes the
+    # minimum for a possible checksum, and never ends its search through the hash behind `ties`.
+    order = jnp.arange(size, dtype=jnp.uint32) if ties is None else ties.astype(jnp.uint32)
+    return jnp.where(tied, order, 2**31 - 1).min().astype(jnp.int32) & _index_mask(size)
 
 
 def _index_mask(size: int) -> int:
