@@ -22,6 +22,8 @@ from tests.statistics import assert_same_runs
 guard, slow = pytest.mark.guard, pytest.mark.slow
 VMAP, TUNED, PAIRED = forms.GPU_FORMS.values()
 LINEAR, TWO = "synthetic1:n=5,angle=0.3", bre.gaussian_problem([0.2, 0])
+# Unfused, tree-3x3 makes more kernels than a process on Linux can load.
+GAME = bre.bernoulli_problem([0.8, 0.6, 0.3, 0.7]).asking(bre.maximin([[0, 1], [2, 3]]))
 
 
 def simulated(monkeypatch, offered, *arguments, **options):
@@ -43,12 +45,13 @@ def simulated(monkeypatch, offered, *arguments, **options):
         pytest.param("koolen-bernoulli", "track-and-stop", TUNED, marks=slow),
         pytest.param("koolen-gaussian", "bre-g:batch=3", PAIRED, marks=slow),
         pytest.param("random-linear:arms=600", "lingape:width=heuristic", TUNED, marks=slow),
-        pytest.param("tree-3x3", "eb-tc:stop=mixture", TUNED, marks=slow),
+        pytest.param(GAME, "eb-tc:stop=mixture", TUNED, marks=slow),
         *(pytest.param(LINEAR, name, TUNED, marks=slow) for name in PRESETS),
     ],
 )
 def test_a_tuned_form_gives_the_runs_of_vmap(monkeypatch, problem, algorithm, form):
-    arguments = bre.load_problem(problem), bre.load_algorithm(algorithm), 48
+    problem = bre.load_problem(problem) if isinstance(problem, str) else problem
+    arguments = problem, bre.load_algorithm(algorithm), 48
     ours, plain = (
         simulated(monkeypatch, [x], *arguments, max_pulls=2000) for x in (form, forms.Form())
     )
