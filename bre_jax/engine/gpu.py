@@ -25,7 +25,7 @@ from bre_jax.numerics.randomness import as_key
 
 _MOST_ELEMENTS = 8000  # that one tick may compute, before equal ones are merged
 # Larger kernels run out of registers, and XLA's time to fuse one grows as the square of its size.
-_KERNEL_SIZE = 2400
+_KERNEL_SIZE = 2000
 # A later kernel recomputes a value that is at most this many operations deep, since reading it from
 # memory would be no faster.
 _SHALLOW = 16
