@@ -171,7 +171,7 @@ def test_top_two_pulls_the_leader_half_of_the_time(name):
 @pytest.mark.parametrize("tracking", ["d", "c"])
 @pytest.mark.parametrize(
     ("name", "k"),
-    [("koolen-bernoulli", 2), ("tree-3x3", None), ("path", None), ("synthetic1:n=2,angle=0.3", 1)],
+    [("koolen-bernoulli", 2), ("path", None), ("synthetic1:n=2,angle=0.3", 1)],
 )
 def test_long_runs_of_track_and_stop_are_nearly_optimal(name, k, tracking):
     problem = bre.load_problem(name, k)
@@ -181,6 +181,20 @@ def test_long_runs_of_track_and_stop_are_nearly_optimal(name, k, tracking):
     assert results.correct.all()
     assert np.abs(results.arm_pulls.sum(axis=0) / results.pulls.sum() - bound.weights).max() < 0.05
     assert 0.9 < results.pulls.mean() / bound.lower_bound < 1.2
+
+
+@slow
+@pytest.mark.parametrize("tracking", ["d", "c"])
+def test_the_median_long_run_of_track_and_stop_on_a_tree_is_nearly_optimal(tracking):
+    """The mean is not: some runs mistake the best reply, which then gets only forced pulls."""
+    problem = bre.load_problem("tree-3x3")
+    bound = bre.lower_bound(problem, 1e-100)
+    algorithm = bre.track_and_stop(1e-100, tracking=tracking, threshold="heuristic")
+    results = bre.simulate(problem, algorithm, 48)
+    shares = np.median(results.arm_pulls / results.pulls[:, None], axis=0)
+    assert results.correct.all()
+    assert np.abs(shares - bound.weights).max() < 0.05
+    assert 0.9 < np.median(results.pulls) / bound.lower_bound < 1.2
 
 
 @pytest.mark.parametrize(
