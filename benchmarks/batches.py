@@ -1,6 +1,6 @@
 """What growing batches save and cost, in float64 on one core, with compilation left out.
 
-    python benchmarks/batches.py                # about 15 minutes
+    python benchmarks/batches.py
     python benchmarks/batches.py --share 0.1    # a first look
 
 It exits with 1 if a figure misses its target.

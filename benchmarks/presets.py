@@ -1,6 +1,6 @@
 """Pulls a second of every preset beside its family's scalar baseline, in float64 on one core.
 
-    python benchmarks/presets.py                                  # about 30 minutes
+    python benchmarks/presets.py
     python benchmarks/presets.py --only 'koolen-*@eb-tc' --only 'tree-3x3@*' --json rows.json
 
 Every preset runs on Gaussian and on Bernoulli arms, and those made for them on the linear, top-K

@@ -1,4 +1,4 @@
-"""How the command grows with cores, runs and arms, and how soon it starts. Linux; 15 minutes.
+"""How the command grows with cores, runs and arms, and how soon it starts. It needs Linux.
 
 Every figure comes from a process of its own, whose peak memory is the kernel's count.
 """
@@ -18,8 +18,6 @@ from measure import DATA
 
 SMALL = "synthetic2:n=5,rho=0.5"
 CORES = sorted(os.sched_getaffinity(0))
-
-# The command, ended as soon as its first block of pages is done.
 
 
 class Finished(NamedTuple):

@@ -1,6 +1,6 @@
 """Useful pulls a second of BRE-G beside a scalar numba baseline, in float64 on one core.
 
-    python benchmarks/speed.py                # about 10 minutes
+    python benchmarks/speed.py
     python benchmarks/speed.py --share 0.1    # a first look; idle lanes then count against bre_jax
 
 Half of the baseline's runs come before ours and half after, so that a machine whose speed drifts

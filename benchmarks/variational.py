@@ -1,6 +1,6 @@
 """The cost of a variational pull: beside plain NumPy on one core, and as the pulls add up.
 
-    python benchmarks/variational.py                # about 3 minutes
+    python benchmarks/variational.py
     python benchmarks/variational.py --share 0.1    # a first look
 
 The work is BRE-G with `posterior=vi` on logistic rewards. Half of NumPy's runs come before ours and
